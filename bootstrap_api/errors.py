@@ -1,0 +1,73 @@
+"""Refusals. Each becomes a Kubernetes `Status`, so none may quote a secret value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_FAULTS_IN_MESSAGE = 20
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One faulty field, with its path as the client wrote it: `spec.files[2].path`."""
+
+    field: str
+    message: str
+    reason: str = "FieldValueInvalid"
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+class Refusal(Exception):
+    code = 400
+    reason = "BadRequest"
+
+
+class Forbidden(Refusal):
+    code = 403
+    reason = "Forbidden"
+
+
+class NotFound(Refusal):
+    code = 404
+    reason = "NotFound"
+
+
+class Conflict(Refusal):
+    code = 409
+    reason = "Conflict"
+
+
+class AlreadyExists(Conflict):
+    reason = "AlreadyExists"
+
+
+class TooLarge(Refusal):
+    code = 413
+    reason = "RequestEntityTooLarge"
+
+
+class UnsupportedMediaType(Refusal):
+    code = 415
+    reason = "UnsupportedMediaType"
+
+
+class Invalid(Refusal):
+    code = 422
+    reason = "Invalid"
+
+    def __init__(self, kind: str, name: str, faults: Sequence[Fault]) -> None:
+        listed = "; ".join(map(str, faults[:_FAULTS_IN_MESSAGE]))
+        more = len(faults) - _FAULTS_IN_MESSAGE
+        super().__init__(f'{kind} "{name}" is invalid: {listed}' + (f"; and {more} more" if more > 0 else ""))
+        self.kind, self.name, self.faults = kind, name, list(faults)
+
+
+class Unavailable(Refusal):
+    """Not yet: the same request may succeed later."""
+
+    code = 503
+
+    def __init__(self, message: str, reason: str = "ServiceUnavailable") -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -1,0 +1,12 @@
+"""The stated limits. Past one, a refusal names it."""
+
+MIB = 1024 * 1024
+
+REQUEST_BYTES = 8 * MIB
+OBJECT_BYTES = 3 * MIB // 2
+OBJECTS_PER_APPLY = 2000
+NESTING = 100
+GUNZIPPED_BYTES = 16 * MIB
+
+# Not a refusal: larger data is served, with a condition.
+AWS_USER_DATA_BYTES = 16384

@@ -1,0 +1,35 @@
+"""Label, annotation and Secret names that clients rely on."""
+
+from enum import StrEnum
+
+CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
+CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
+PAUSED = "cluster.x-k8s.io/paused"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+ADOPT = "bootstrap-api/adopt"
+DELIVERY = "bootstrap-api/delivery"
+IGNITION_VERSION = "bootstrap-api/ignition-version"
+ON_ERROR = "bootstrap-api/on-error"
+CONVERSION_DATA = "bootstrap-api/conversion-data"
+
+CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
+
+
+class Purpose(StrEnum):
+    """What a Cluster's Secret holds. The value is the end of the Secret's name."""
+
+    CA = "ca"
+    ETCD = "etcd"
+    PROXY = "proxy"
+    SERVICE_ACCOUNT = "sa"
+    ETCD_CLIENT = "apiserver-etcd-client"
+    KUBECONFIG = "kubeconfig"
+
+    def secret_name(self, cluster: str) -> str:
+        return f"{cluster}-{self}"
+
+
+def clusters_reserving(secret_name: str) -> list[str]:
+    """The names of the Clusters that would keep a certificate or kubeconfig under this name."""
+    return [secret_name.removesuffix(f"-{p}") for p in Purpose if secret_name.endswith(f"-{p}")]

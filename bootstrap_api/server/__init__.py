@@ -1,0 +1,1 @@
+"""The processes behind `serve`, and what they need on disk."""

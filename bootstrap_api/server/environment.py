@@ -1,0 +1,96 @@
+"""Reading settings from the environment. A refusal names the variable and never quotes a secret."""
+
+import hashlib
+import hmac
+import ipaddress
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+T = TypeVar("T")
+
+_SHORTEST_TTL = 5  # the sweep runs once a second, and must get in before half of a token's life
+_LONGEST_TTL = 86400
+
+
+def read(name: str, parse: Callable[[str], T], default: T) -> T:
+    """Parse the variable `name`, or the file that `{name}_FILE` names. Empty counts as unset."""
+    text, path = os.environ.get(name, ""), os.environ.get(f"{name}_FILE", "")
+    if text and path:
+        raise ImproperlyConfigured(f"{name} and {name}_FILE are both set; keep one")
+    try:
+        if path and not (text := Path(path).read_text().strip()):
+            raise ValueError(f"{path} is empty")
+        return parse(text.strip()) if text.strip() else default
+    except (OSError, ValueError) as error:
+        raise ImproperlyConfigured(f"{name}{'_FILE' if path else ''}: {error}") from None
+
+
+def parse_folder(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def parse_ttl(text: str) -> int:
+    if not text.isdecimal() or not _SHORTEST_TTL <= int(text) <= _LONGEST_TTL:
+        raise ValueError(f"expected seconds from {_SHORTEST_TTL} to {_LONGEST_TTL}, not {text!r}")
+    return int(text)
+
+
+def parse_public_url(text: str) -> str:
+    url = urlsplit(text)
+    extras = "@" in url.netloc or url.path.strip("/") or url.query or url.fragment
+    if url.scheme != "https" or not url.hostname or not text.isascii() or url.port == 0 or extras:
+        raise ValueError("expected https://HOST or https://HOST:PORT")
+    return f"https://{url.netloc}"
+
+
+def parse_networks(text: str) -> tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]:
+    return tuple(ipaddress.ip_network(cidr.strip()) for cidr in text.split(","))
+
+
+def parse_keys(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def read_key_file(path: Path) -> list[str]:
+    """The keys that the first start wrote, or none before it."""
+    try:
+        return parse_keys(path.read_text())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except (OSError, ValueError) as error:
+        raise ImproperlyConfigured(f"cannot read the encryption key: {error}") from None
+
+
+def derive_secret_key(encryption_keys: Sequence[str]) -> str:
+    """Django's key for admin sessions. Empty, which Django refuses to sign with, until there is a key."""
+    if not encryption_keys:
+        return ""
+    return hmac.new(encryption_keys[0].encode(), b"django-secret-key", hashlib.sha256).hexdigest()
+
+
+def parse_database_url(text: str) -> dict[str, Any]:
+    refusal = ValueError("expected postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:////PATH")
+    if text.partition("://")[0] not in ("postgres", "postgresql", "sqlite"):
+        raise refusal
+    try:
+        # The library's own complaints can quote the password.
+        with warnings.catch_warnings(action="error"):
+            database = dict(environ.Env.db_url_config(text))
+    except (ValueError, Warning):
+        raise refusal from None
+    if database.get("NAME") in (None, "", ":memory:"):
+        raise refusal
+    return database
+
+
+def parse_broker_url(text: str) -> str:
+    if not text.startswith(("redis://", "rediss://")):
+        raise ValueError("expected redis://HOST:PORT/NUMBER or rediss://...")
+    return text

@@ -1,0 +1,141 @@
+"""Every setting, read from the environment. Importing this file creates nothing on disk."""
+
+from typing import Any
+
+import platformdirs
+
+from bootstrap_api import limits
+from bootstrap_api.server import environment as env
+
+# The service
+
+DATA_DIR = env.read("BOOTSTRAP_API_DATA_DIR", env.parse_folder, platformdirs.user_data_path("bootstrap-api"))
+TOKEN_TTL = env.read("BOOTSTRAP_API_TOKEN_TTL", env.parse_ttl, 900)
+WORKLOAD_NETWORKS = env.read("BOOTSTRAP_API_WORKLOAD_NETWORKS", env.parse_networks, ())
+
+DEFAULT_BIND = "127.0.0.1:8443"
+GIVEN_PUBLIC_URL = env.read("BOOTSTRAP_API_PUBLIC_URL", env.parse_public_url, "")
+PUBLIC_URL = GIVEN_PUBLIC_URL or f"https://{DEFAULT_BIND}"  # `serve` follows its --bind
+
+ENCRYPTION_KEY_FILE = DATA_DIR / "encryption-key"
+ENCRYPTION_KEYS: list[str] = env.read("BOOTSTRAP_API_ENCRYPTION_KEYS", env.parse_keys, [])
+ENCRYPTION_KEYS = ENCRYPTION_KEYS or env.read_key_file(ENCRYPTION_KEY_FILE)
+SECRET_KEY = env.derive_secret_key(ENCRYPTION_KEYS)
+
+# The database
+
+_SQLITE = "django.db.backends.sqlite3"
+_database: dict[str, Any] = env.read(
+    "DATABASE_URL", env.parse_database_url, {"ENGINE": _SQLITE, "NAME": str(DATA_DIR / "db.sqlite3")}
+)
+if _database["ENGINE"] == _SQLITE:
+    _database["CONN_MAX_AGE"] = None  # closing the last connection would checkpoint the whole WAL
+    _database["OPTIONS"] = {
+        "init_command": "PRAGMA journal_mode=WAL",
+        # A transaction that reads first cannot wait for the write lock later: it fails at once.
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+    }
+else:
+    _database["OPTIONS"] = {
+        "connect_timeout": 10,
+        **_database.get("OPTIONS", {}),
+        "pool": {"min_size": 1, "max_size": 10, "timeout": 30},
+    }
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Celery. A message only says "look now", so nothing here guards against losing one.
+
+BROKER_DIR = DATA_DIR / "broker"
+CELERY_BROKER_URL = env.read("CELERY_BROKER_URL", env.parse_broker_url, "filesystem://")
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "data_folder_in": str(BROKER_DIR),
+    "data_folder_out": str(BROKER_DIR),
+    "control_folder": str(BROKER_DIR / "control"),
+}
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {"task": "bootstrap_api.tasks.sweep", "schedule": 1, "options": {"expires": 5}},
+    "prune": {"task": "bootstrap_api.tasks.prune", "schedule": 3600, "options": {"expires": 3600}},
+}
+
+# Django
+
+DEBUG = False
+ALLOWED_HOSTS = ["*"]  # no URL is ever built from the Host header
+ROOT_URLCONF = "bootstrap_api.urls"
+APPEND_SLASH = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+INSTALLED_APPS = [
+    "bootstrap_api",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+
+# Sessions, users and messages load lazily, so an API request makes no query for them.
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+REST_FRAMEWORK = {
+    "EXCEPTION_HANDLER": "bootstrap_api.api.status.handle_exception",
+    "UNAUTHENTICATED_USER": None,
+}
+
+# The admin
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+STATIC_URL = "/admin/static/"
+WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no `collectstatic`
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+LOGIN_REDIRECT_URL = "admin:index"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = "/admin/"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+# Logs. There is no access log: a URL can hold a credential.
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        # Django logs every 4xx and 5xx, and here a 503 is the usual way to say "not yet".
+        "crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "bootstrap_api": {"level": "INFO"},
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"filters": ["crashes"]},
+    },
+}

@@ -47,15 +47,21 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # Celery. A message only says "look now", so nothing here guards against losing one.
 
-BROKER_DIR = DATA_DIR / "broker"
-CELERY_BROKER_URL = env.read("CELERY_BROKER_URL", env.parse_broker_url, "filesystem://")
-CELERY_BROKER_TRANSPORT_OPTIONS = {
-    "data_folder_in": str(BROKER_DIR),
-    "data_folder_out": str(BROKER_DIR),
-    "control_folder": str(BROKER_DIR / "control"),
-}
+CELERY_BROKER_URL = env.read("CELERY_BROKER_URL", env.parse_broker_url, "")
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
+if CELERY_BROKER_URL:
+    # A request that sends a message must not wait for a Redis that is down.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0}
+else:
+    CELERY_BROKER_TRANSPORT = "bootstrap_api.server.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": DATA_DIR / "broker"}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # the worker does wait, for ever
+CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_POOL = "threads"  # tasks spend their time waiting for workload clusters
+CELERY_WORKER_CONCURRENCY = 64
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # at a limit, a thread pool idles until its next poll times out
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "bootstrap_api.tasks.sweep", "schedule": 1, "options": {"expires": 5}},
     "prune": {"task": "bootstrap_api.tasks.prune", "schedule": 3600, "options": {"expires": 3600}},

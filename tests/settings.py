@@ -1,6 +1,5 @@
 """The real settings over a throwaway data folder. `DATABASE_URL` moves the tests to PostgreSQL."""
 
-import base64
 import os
 import tempfile
 from unittest import mock
@@ -8,7 +7,7 @@ from unittest import mock
 _folder = tempfile.TemporaryDirectory(prefix="bootstrap-api-tests-")
 _environment = {
     "BOOTSTRAP_API_DATA_DIR": _folder.name,
-    "BOOTSTRAP_API_ENCRYPTION_KEYS": base64.urlsafe_b64encode(b"a key that only the tests use...").decode(),
+    "BOOTSTRAP_API_ENCRYPTION_KEYS": "a-key-that-only-the-tests-ever-use",
     "BOOTSTRAP_API_WORKLOAD_NETWORKS": "127.0.0.0/8,::1/128",
     "DATABASE_URL": os.environ.get("DATABASE_URL", ""),
 }
@@ -23,5 +22,5 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
     # Django's default is in memory, where threads cannot have connections of their own.
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder.name}/test.sqlite3"}
 
-CELERY_BROKER_URL = "memory://"
+CELERY_BROKER_TRANSPORT = "memory"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _SHORTEST_TTL = 5  # the sweep runs once a second, and must get in before half of a token's life
 _LONGEST_TTL = 86400
+_SHORTEST_KEY = 32
 
 
 def read(name: str, parse: Callable[[str], T], default: T) -> T:
@@ -55,7 +56,10 @@ def parse_networks(text: str) -> tuple[ipaddress.IPv4Network | ipaddress.IPv6Net
 
 
 def parse_keys(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    keys = text.replace(",", " ").split()
+    if min(map(len, keys), default=0) < _SHORTEST_KEY:
+        raise ValueError(f"expected keys of {_SHORTEST_KEY} or more random characters, separated by commas")
+    return keys
 
 
 def read_key_file(path: Path) -> list[str]:
@@ -65,7 +69,7 @@ def read_key_file(path: Path) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, ValueError) as error:
-        raise ImproperlyConfigured(f"cannot read the encryption key: {error}") from None
+        raise ImproperlyConfigured(f"cannot use {path}: {error}") from None
 
 
 def derive_secret_key(encryption_keys: Sequence[str]) -> str:

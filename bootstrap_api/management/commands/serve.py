@@ -1,0 +1,75 @@
+import os
+import shlex
+import socket
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.management import CommandError, CommandParser
+
+from bootstrap_api.management.base import OperatorCommand
+from bootstrap_api.server import background, credentials, folder, startup, tls
+from bootstrap_api.server.address import Address
+from bootstrap_api.server.supervisor import Supervisor
+from bootstrap_api.server.web import WebServer
+
+PARTS = ("web", "worker", "beat")
+
+
+class Command(OperatorCommand):
+    help = "Migrate, then supervise the web server, a Celery worker and beat."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--bind", default=settings.DEFAULT_BIND, metavar="HOST:PORT", help="default: %(default)s"
+        )
+        parser.add_argument("--only", choices=PARTS, help="run this part alone")
+
+    def handle(self, *, bind: str, only: str | None, **options: Any) -> None:
+        os.umask(0o077)  # also for the files that SQLite makes
+        names = [only] if only else PARTS
+        address = _parse(bind)
+        listener = _listen(address) if "web" in names else None
+        settings.PUBLIC_URL = settings.GIVEN_PUBLIC_URL or f"https://{address}"
+        with startup.exclusive():
+            startup.open_store(may_make_key=listener is not None)
+            if listener:
+                credentials.ensure_admin()
+        parts: dict[str, Callable[[], None]] = {"worker": background.run_worker, "beat": background.run_beat}
+        if listener:
+            parts["web"] = self._prepare_web(listener, address.dialable())
+        for module in (settings.ROOT_URLCONF, "bootstrap_api.tasks"):
+            import_module(module)  # once, before the forks
+        Supervisor({name: parts[name] for name in names}).run()
+
+    def _prepare_web(self, listener: socket.socket, local: Address) -> Callable[[], None]:
+        server = settings.GIVEN_PUBLIC_URL or f"https://{local}"
+        hosts = {local.host, str(urlsplit(server).hostname)}
+        tls.load_context(hosts)
+        credentials.write_client_files(server)
+        curlrc, kubeconfig = folder.path(credentials.CURL_FILE), folder.path(credentials.KUBECONFIG_FILE)
+        self.stdout.write(
+            f"bootstrap-api is serving at {server}\n"
+            f"  try:         curl -K {shlex.quote(str(curlrc))} {server}/api/v1/namespaces\n"
+            f"  kubeconfig:  {kubeconfig}\n"
+            f"  admin pages: {server}/admin/ as {credentials.LOGIN}, "
+            f"first password in {folder.path(credentials.PASSWORD_FILE)}\n"
+        )
+        return lambda: WebServer(listener, hosts).run()
+
+
+def _parse(bind: str) -> Address:
+    try:
+        return Address.parse(bind)
+    except ValueError:
+        raise CommandError(f"--bind takes HOST:PORT, as 0.0.0.0:8443 or [::1]:8443, not {bind!r}") from None
+
+
+def _listen(address: Address) -> socket.socket:
+    try:
+        return address.listen()
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise CommandError(f"Cannot listen on {address}: {reason}. Choose another with --bind.") from None

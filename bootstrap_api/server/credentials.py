@@ -1,0 +1,51 @@
+"""The first operator's credentials. They go into files in the data folder, and never into the output."""
+
+import itertools
+import json
+import logging
+import secrets
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from bootstrap_api import pki
+from bootstrap_api.actions import access
+from bootstrap_api.models import ApiToken, Role
+from bootstrap_api.server import folder, tls
+
+logger = logging.getLogger(__name__)
+
+LOGIN = "admin"
+TOKEN_FILE = "admin-token"
+PASSWORD_FILE = "admin-password"
+KUBECONFIG_FILE = "kubeconfig"
+CURL_FILE = "curlrc"
+
+
+@transaction.atomic
+def ensure_admin() -> None:
+    """Make a login for a new store, and an API token for a new store or a folder without one."""
+    token_file, is_new_store = folder.path(TOKEN_FILE), not User.objects.exists()
+    if is_new_store:
+        password = secrets.token_urlsafe(18)
+        User.objects.create_superuser(LOGIN, password=password)
+        folder.write(folder.path(PASSWORD_FILE), f"{password}\n")
+    if is_new_store or not token_file.exists():
+        folder.write(token_file, access.create_api_token(_free_token_name(), Role.ADMIN) + "\n")
+    elif access.authenticate(token_file.read_text().strip()) is None:
+        # Someone revoked it, and a restart must not undo that.
+        logger.warning("The token in %s is revoked. Remove the file and restart for a new one.", token_file)
+
+
+def write_client_files(server: str) -> None:
+    """Write the configuration of kubectl and of curl, for the address that is served now."""
+    token, ca = folder.path(TOKEN_FILE).read_text().strip(), folder.path(tls.CA_FILE)
+    kubeconfig = pki.build_kubeconfig("bootstrap-api", server, ca.read_text(), {"token": token})
+    folder.write(folder.path(KUBECONFIG_FILE), kubeconfig)
+    quoted_ca = json.dumps(str(ca), ensure_ascii=False)
+    folder.write(folder.path(CURL_FILE), f'cacert = {quoted_ca}\nheader = "Authorization: Bearer {token}"\n')
+
+
+def _free_token_name() -> str:
+    names = itertools.chain([LOGIN], (f"{LOGIN}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not ApiToken.objects.filter(name=name).exists())

@@ -1,0 +1,103 @@
+"""Keeping child processes running. They are forks, so they share the memory of all that was imported."""
+
+import contextlib
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from queue import Empty, SimpleQueue
+from typing import NoReturn
+
+logger = logging.getLogger(__name__)
+
+STOP_SECONDS = 5
+_RESTART_SECONDS = 1
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_SIGNALS = (*_STOP_SIGNALS, signal.SIGCHLD)
+
+
+class Supervisor:
+    def __init__(self, parts: Mapping[str, Callable[[], None]]) -> None:
+        self._parts = parts
+        self._children: dict[int, str] = {}
+        self._signals: SimpleQueue[int] = SimpleQueue()  # the one queue that a signal handler may use
+        # Nothing is ever written: a child sees the end of this pipe when we are gone, even by SIGKILL.
+        self._lifeline, self._lifeline_held = os.pipe()
+
+    def run(self) -> None:
+        """Run every part, and start again one that ends, until SIGTERM or SIGINT."""
+        for number in _SIGNALS:
+            signal.signal(number, lambda received, _: self._signals.put(received))
+        gc.freeze()  # or each child's collector would write to the shared pages, and so copy them
+        while True:
+            for name in self._parts.keys() - self._children.values():
+                self._children[self._fork(self._parts[name])] = name
+            if self._signals.get() in _STOP_SIGNALS:
+                break
+            for name, status in self._reap():
+                logger.error("The %s process ended with status %d; starting it again", name, status)
+            time.sleep(_RESTART_SECONDS)
+        self._stop()
+
+    def _fork(self, part: Callable[[], None]) -> int:
+        sys.stdout.flush()
+        # Held back until the child has dropped our handlers, which would swallow its SIGTERM.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        if not (pid := os.fork()):
+            self._become(part)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+        return pid
+
+    def _become(self, part: Callable[[], None]) -> NoReturn:
+        status = 1
+        try:
+            os.setsid()  # a process group of its own, so that its children can be ended with it
+            os.close(self._lifeline_held)
+            threading.Thread(target=self._end_with_supervisor, daemon=True).start()
+            for number in _SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            part()
+            status = 0
+        except SystemExit as request:
+            status = request.code if isinstance(request.code, int) else int(bool(request.code))
+        except Exception:
+            logger.exception("Process %d failed", os.getpid())
+        finally:
+            os._exit(status)
+
+    def _end_with_supervisor(self) -> None:
+        os.read(self._lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    def _reap(self) -> list[tuple[str, int]]:
+        ended = []
+        # Any child, not only ours: as process 1 of a container we inherit orphans.
+        with contextlib.suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = reaped
+                if pid in self._children:
+                    _kill_group(pid)
+                    ended.append((self._children.pop(pid), os.waitstatus_to_exitcode(status)))
+        return ended
+
+    def _stop(self) -> None:
+        for pid in self._children:
+            os.kill(pid, signal.SIGTERM)
+        deadline = time.monotonic() + STOP_SECONDS
+        with contextlib.suppress(Empty):
+            while self._children:
+                self._signals.get(timeout=max(0, deadline - time.monotonic()))
+                self._reap()
+        for pid in self._children:
+            _kill_group(pid)
+            os.waitpid(pid, 0)
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says the latter of zombies
+        os.killpg(leader, signal.SIGKILL)

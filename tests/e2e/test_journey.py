@@ -1,0 +1,58 @@
+"""Bootstrap data against a real kubeadm, etcd and kube-apiserver."""
+
+from importlib import import_module
+
+import pytest
+
+from tests.e2e.service import ROOT, free_port, until
+
+pytestmark = [pytest.mark.outside, pytest.mark.usefixtures("control_plane_programs")]
+
+TTL = "10"
+
+
+def assert_five_nodes_join(service, *arguments):
+    result = service.tool("journey.py", "--tokens", TTL, *arguments)
+    assert "5 of 5 nodes joined" in result.stdout, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("data_format", ["cloud-config", "ignition"])
+def test_five_machines_form_a_cluster(database_url, make_service, data_format):
+    service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
+
+    assert_five_nodes_join(service, "--format", data_format)
+
+    assert "Traceback" not in service.log.read_text()
+
+
+def test_parts_that_share_only_postgres_and_redis(postgres_url, redis_url, make_service, tmp_path):
+    shared = {
+        "DATABASE_URL": postgres_url,
+        "CELERY_BROKER_URL": redis_url,
+        "BOOTSTRAP_API_ENCRYPTION_KEYS": "one-key-that-all-three-parts-are-given",
+        "BOOTSTRAP_API_TOKEN_TTL": TTL,
+    }
+    for part in ("worker", "beat"):
+        make_service(**shared, BOOTSTRAP_API_DATA_DIR=str(tmp_path / part)).launch("--only", part)
+
+    assert_five_nodes_join(make_service(**shared).start("--only", "web"))
+
+
+def test_data_handed_out_before_a_long_outage_still_joins(database_url, make_service):
+    service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
+    applied = service.apply(
+        (ROOT / "examples/cluster.yaml").read_bytes(), endpoint=f"127.0.0.1:{free_port()}"
+    )
+    worker = {"name": "worker-0", "role": "worker", "version": "v1.34.3", "configTemplate": "nodes"}
+
+    init_data = applied.json()["machines"][0]["bootstrap"]["data"].encode()
+    with import_module("realcluster").RealCluster(init_data) as cluster:
+        answer = service.request("POST", "/v1/namespaces/default/clusters/demo/machines?wait=30", json=worker)
+        join_data = answer.json()["bootstrap"]["data"].encode()
+        service.stop()
+        until(lambda: not cluster.token_secret(join_data), "Kubernetes to delete the expired token")
+
+        service.start()
+        until(lambda: cluster.token_secret(join_data), "the token to be made again")
+
+        assert cluster.join(join_data, "worker-0")["metadata"]["name"] == "worker-0"

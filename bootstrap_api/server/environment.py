@@ -1,5 +1,6 @@
 """Reading settings from the environment. A refusal names the variable and never quotes a secret."""
 
+import contextlib
 import hashlib
 import hmac
 import ipaddress
@@ -95,6 +96,8 @@ def parse_database_url(text: str) -> dict[str, Any]:
 
 
 def parse_broker_url(text: str) -> str:
-    if not text.startswith(("redis://", "rediss://")):
-        raise ValueError("expected redis://HOST:PORT/NUMBER or rediss://...")
-    return text
+    with contextlib.suppress(ValueError):  # about a port, which may be the start of an unescaped password
+        url = urlsplit(text)
+        if url.scheme in ("redis", "rediss") and url.hostname and url.port != 0:
+            return text
+    raise ValueError("expected redis://HOST:PORT/NUMBER or rediss://...")

@@ -1,5 +1,6 @@
 """The service's own CA, and the certificate that the web server presents."""
 
+import ipaddress
 import ssl
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -24,7 +25,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 def load_context(hosts: Collection[str]) -> ssl.SSLContext:
     """A context whose certificate names these hosts and loopback, and has months left. Locks the folder."""
-    names, server = {*hosts, *_LOOPBACK}, folder.path(SERVER_FILE)
+    names, server = {*map(_canonical, hosts), *_LOOPBACK}, folder.path(SERVER_FILE)
     with folder.locked():
         ca = _ensure_ca()
         if not server.exists() or not _is_current(server.read_bytes(), ca, names):
@@ -33,6 +34,14 @@ def load_context(hosts: Collection[str]) -> ssl.SSLContext:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         context.load_cert_chain(server)
     return context
+
+
+def _canonical(host: str) -> str:
+    """The host as it reads back from a certificate."""
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        return host
 
 
 def _ensure_ca() -> KeyPair:

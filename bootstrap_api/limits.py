@@ -10,3 +10,8 @@ GUNZIPPED_BYTES = 16 * MIB
 
 # Not a refusal: larger data is served, with a condition.
 AWS_USER_DATA_BYTES = 16384
+
+# What the aliases of one YAML stream may expand to, counting 16 bytes for each value besides its text.
+YAML_ALIAS_BYTES = 8 * MIB
+# A refusal lists no more faulty fields than this, and a write warns of no more unknown ones.
+FAULTS_LISTED = 1000

@@ -1,0 +1,1 @@
+"""Reading, checking, converting and redacting objects. Plain JSON in and out; no database."""

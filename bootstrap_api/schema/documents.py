@@ -1,0 +1,127 @@
+"""A request's or a file's bytes, as objects."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import islice
+from typing import Any
+
+from bootstrap_api import limits
+from bootstrap_api.errors import Refusal, TooLarge
+from bootstrap_api.schema.json_text import DuplicateKey, NotJSON, parse_json
+from bootstrap_api.schema.yaml_stream import Place, read_stream
+
+_STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
+
+# A function, because finding the lines of JSON takes a second parse that only a refusal needs.
+_FindPlace = Callable[[], Place]
+
+
+@dataclass(frozen=True)
+class Document:
+    value: dict[str, Any] = field(repr=False)
+    number: int  # from 1, counting each item of a List and no empty document
+    _place: _FindPlace = field(repr=False, compare=False)
+
+    @property
+    def line(self) -> int:
+        return self._place().line
+
+    def line_of(self, field_path: str) -> int | None:
+        """The line of `spec.files[2].path`, or of the nearest thing around it that was written."""
+        start = place = self._place()
+        for bracketed, name in _STEP.findall(field_path):
+            step, inner = bracketed or name, place.inner or {}
+            found = inner.get(step) or (inner.get(int(step)) if step.isdecimal() else None)
+            if found is None:
+                break
+            place = found
+        return None if place is start else place.line
+
+
+def read_documents(data: bytes) -> list[Document]:
+    """Every object of a YAML stream, a JSON object or array, or a List."""
+    documents: list[Document] = []
+    for root, root_place in _roots(data, keep_text=True):
+        for value, place in _flatten(root, root_place):
+            number = len(documents) + 1
+            if number > limits.OBJECTS_PER_APPLY:
+                raise TooLarge(f"more objects than the limit of {limits.OBJECTS_PER_APPLY:,} in one apply")
+            if not isinstance(value, dict):
+                raise Refusal(f"document {number}, line {place().line}: not an object with a kind")
+            documents.append(Document(value, number, place))
+    return documents
+
+
+def read_object(data: bytes) -> dict[str, Any]:
+    """Exactly one mapping, in YAML or JSON."""
+    value = _only_root(data, keep_text=True)
+    if not isinstance(value, dict):
+        raise Refusal("the body must be one object, in JSON or YAML")
+    return value
+
+
+def read_json(data: bytes) -> Any:
+    try:
+        return parse_json(data)
+    except DuplicateKey:
+        # Python's JSON parser cannot tell the line. JSON is nearly always YAML too, and that reader can.
+        try:
+            next(read_stream(data, keep_text=True))
+        except Refusal as refusal:
+            if "duplicate key" in str(refusal):
+                raise refusal from None
+        raise
+
+
+def load_yaml(data: bytes | str) -> Any:
+    """One document as plain values; None when there is none."""
+    return _only_root(data.encode(errors="surrogatepass") if isinstance(data, str) else data, keep_text=False)
+
+
+def _only_root(data: bytes, *, keep_text: bool) -> Any:
+    roots = list(islice(_roots(data, keep_text=keep_text), 2))
+    if len(roots) > 1:
+        raise Refusal(f"document 2, line {roots[1][1]().line}: only one document is expected here")
+    return roots[0][0] if roots else None
+
+
+def _roots(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, _FindPlace]]:
+    # JSON goes first: YAML 1.1 refuses its surrogate pairs and some of its tabs.
+    try:
+        value = read_json(data)
+    except NotJSON:
+        for value, place in read_stream(data, keep_text=keep_text):
+            yield value, partial(Place, *place)
+    else:
+        if value is not None:
+            yield value, cache(partial(_place_of_json, data))
+
+
+def _place_of_json(data: bytes) -> Place:
+    try:
+        return next(read_stream(data, keep_text=True))[1]
+    except Refusal:
+        return Place(1)
+
+
+def _flatten(value: Any, place: _FindPlace) -> Iterator[tuple[Any, _FindPlace]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if item is not None:
+                yield from _flatten(item, partial(_inner_place, place, index))
+    elif isinstance(value, dict) and _is_list(value):
+        yield from _flatten(value.get("items") or [], partial(_inner_place, place, "items"))
+    elif value != {}:
+        yield value, place
+
+
+def _is_list(value: dict[str, Any]) -> bool:
+    kind = value.get("kind")
+    return kind == "List" or (isinstance(kind, str) and kind.endswith("List") and "items" in value)
+
+
+def _inner_place(outer: _FindPlace, step: str | int) -> Place:
+    place = outer()
+    return (place.inner or {}).get(step, Place(place.line))

@@ -1,0 +1,44 @@
+"""v1beta1 writes Go durations where v1beta2 writes seconds."""
+
+import re
+from fractions import Fraction
+
+from bootstrap_api.schema.nodes import INT32, Codec, Move, Text
+
+_UNITS = {
+    "ns": Fraction(1, 10**9),
+    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), Fraction(1, 10**6)),
+    "ms": Fraction(1, 1000),
+    "s": Fraction(1),
+    "m": Fraction(60),
+    "h": Fraction(3600),
+}
+_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})")
+_DURATION = re.compile(rf"\+?(?:0|(?:{_PART.pattern})+)")
+_LONGEST = 64
+
+
+def to_seconds(text: str) -> int:
+    return int(sum(Fraction(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
+
+
+def from_seconds(seconds: int) -> str:
+    """As Go prints it."""
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes}m{seconds}s"
+    return f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
+
+
+def _duration(text: str) -> str | None:
+    if len(text) > _LONGEST or not _DURATION.fullmatch(text):
+        return "must be a duration such as 90s or 1h30m, and not negative"
+    return f"must be at most {INT32} seconds" if to_seconds(text) > INT32 else None
+
+
+DURATION = Codec(Text(_duration), to_seconds, from_seconds)
+
+
+def duration_move(new: str, old: str, spelling: str | None = None) -> Move:
+    return Move(new, old, DURATION, spelling or old)

@@ -1,0 +1,57 @@
+"""Machine health checks, and the rollout settings that go with them. Stored, with no effect."""
+
+from bootstrap_api.schema import formats
+from bootstrap_api.schema.conditions import CONDITION_STATUS
+from bootstrap_api.schema.durations import duration_move
+from bootstrap_api.schema.nodes import COUNT, TEXT, IntegerOrText, ListOf, Move, Node, Record, Text, required
+from bootstrap_api.schema.references import TEMPLATE_REFERENCE
+
+COUNT_OR_PERCENTAGE = IntegerOrText(
+    COUNT, Text(formats.matching(r"[0-9]+%", "must be a number, or a percentage such as 40%", 11))
+)
+
+_RANGE = Text(formats.matching(r"\[[0-9]+-[0-9]+\]", "must be a range such as [3-5]", 32))
+_SET_BY_HEALTH_CHECKS = (
+    "Ready",
+    "Available",
+    "HealthCheckSucceeded",
+    "OwnerRemediated",
+    "ExternallyRemediated",
+)
+
+
+def _machine_condition_type(text: str) -> str | None:
+    if text in _SET_BY_HEALTH_CHECKS:
+        return f"must be none of {', '.join(_SET_BY_HEALTH_CHECKS)}"
+    return formats.qualified_name(text)
+
+
+def _unhealthy(condition_type: Text, status: Text) -> ListOf:
+    fields = {"type": required(condition_type), "status": required(status), "timeoutSeconds": required(COUNT)}
+    return ListOf(Record(fields, moves=(duration_move("timeoutSeconds", "timeout"),)))
+
+
+def health_check(fields: dict[str, Node], remediation: dict[str, Node], *moves: Move) -> Record:
+    """The arguments are what one place adds to the fields that all health checks have."""
+    checks = {
+        "nodeStartupTimeoutSeconds": COUNT,
+        "unhealthyNodeConditions": _unhealthy(TEXT, TEXT),
+        "unhealthyMachineConditions": _unhealthy(Text(_machine_condition_type), CONDITION_STATUS),
+    }
+    trigger = Record({"unhealthyLessThanOrEqualTo": COUNT_OR_PERCENTAGE, "unhealthyInRange": _RANGE})
+    return Record(
+        {
+            "checks": Record(checks),
+            "remediation": Record({"triggerIf": trigger, "templateRef": TEMPLATE_REFERENCE, **remediation}),
+            **fields,
+        },
+        moves=(
+            duration_move("checks.nodeStartupTimeoutSeconds", "nodeStartupTimeout"),
+            Move("checks.unhealthyNodeConditions", "unhealthyConditions"),
+            Move("checks.unhealthyMachineConditions", "unhealthyMachineConditions"),
+            Move("remediation.triggerIf.unhealthyLessThanOrEqualTo", "maxUnhealthy"),
+            Move("remediation.triggerIf.unhealthyInRange", "unhealthyRange"),
+            Move("remediation.templateRef", "remediationTemplate"),
+            *moves,
+        ),
+    )

@@ -1,0 +1,86 @@
+"""An object's metadata, and the labels and annotations that a template hands on."""
+
+from functools import partial
+
+from bootstrap_api import names
+from bootstrap_api.schema import formats
+from bootstrap_api.schema.nodes import (
+    BOOLEAN,
+    TEXT,
+    Format,
+    Ignored,
+    ListOf,
+    MapOf,
+    Object,
+    Record,
+    Text,
+    always,
+    one_of,
+    required,
+)
+from bootstrap_api.schema.paths import Key, Path
+from bootstrap_api.schema.report import Report
+
+LABELS = MapOf(Text(formats.label_value), formats.qualified_name)
+ANNOTATIONS = MapOf(TEXT, formats.annotation_key)
+
+_OUR_PREFIX = "bootstrap-api/"
+_OUR_ANNOTATIONS = {
+    names.ADOPT: one_of("true", "false"),
+    names.DELIVERY: one_of("inline", "stub"),
+    names.IGNITION_VERSION: one_of("2.3", "3.3"),
+    names.ON_ERROR: one_of("continue", "stop"),
+}
+_SET_BY_THE_SERVER = (
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "selfLink",
+)
+_OWNER = Record(
+    {
+        **dict.fromkeys(("apiVersion", "kind", "name", "uid"), required(TEXT)),
+        "blockOwnerDeletion": BOOLEAN,
+        "controller": BOOLEAN,
+    }
+)
+
+
+def check_our_annotations(holder: Object, path: Path, report: Report, *, on_cluster: bool = False) -> None:
+    for key, value in holder.get("annotations", {}).items():
+        if not key.startswith(_OUR_PREFIX):
+            continue
+        at = (*path, "annotations", Key(key))
+        if (node := _OUR_ANNOTATIONS.get(key)) is None:
+            report.warn(at, f"has no effect; the known annotations are {', '.join(_OUR_ANNOTATIONS)}")
+        elif node.check(value, at, report) is None:
+            report.fault(at, f"must be one of {', '.join(node.choices)}", "FieldValueNotSupported")
+        elif key == names.ADOPT and not on_cluster:
+            report.warn(at, "has an effect only on a Cluster")
+
+
+TEMPLATE_METADATA = Record({"labels": LABELS, "annotations": ANNOTATIONS}, rule=check_our_annotations)
+
+
+def object_metadata(name_format: Format, *, namespaced: bool, on_cluster: bool) -> Record:
+    fields = {
+        "name": required(Text(name_format)),
+        "generateName": Text(lambda prefix: name_format(prefix[:-1] + "a" if prefix[-1] in "-." else prefix)),
+        "namespace": Text(formats.dns_label) if namespaced else Ignored(),
+        "uid": TEXT,
+        "resourceVersion": TEXT,
+        "labels": LABELS,
+        "annotations": ANNOTATIONS,
+        "ownerReferences": ListOf(_OWNER),
+        "finalizers": ListOf(Text(formats.qualified_name)),
+        **dict.fromkeys(_SET_BY_THE_SERVER, Ignored()),
+    }
+    return always(Record(fields, rule=partial(_check_metadata, on_cluster=on_cluster)))
+
+
+def _check_metadata(metadata: Object, path: Path, report: Report, *, on_cluster: bool) -> None:
+    check_our_annotations(metadata, path, report, on_cluster=on_cluster)
+    if sum(owner.get("controller", False) for owner in metadata.get("ownerReferences", ())) > 1:
+        report.fault((*path, "ownerReferences"), "only one owner can be the controller")

@@ -1,0 +1,25 @@
+"""Where a value sits in an object."""
+
+Path = tuple[str | int, ...]
+
+_SHOWN_CHARACTERS = 320
+
+
+class Key(str):
+    """A step into a map, written `labels[app]`, as opposed to a step into a field."""
+
+    __slots__ = ()
+
+
+def printable(text: str) -> str:
+    """A client's word, made safe for a header or a log line."""
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "..."
+    return text if text.isprintable() else text.encode("unicode_escape").decode()
+
+
+def format_path(path: Path) -> str:
+    steps = (
+        f"[{printable(str(step))}]" if isinstance(step, int | Key) else f".{printable(step)}" for step in path
+    )
+    return "".join(steps).removeprefix(".")

@@ -1,0 +1,46 @@
+"""What a viewer sees in place of anything that may be a secret."""
+
+import re
+from typing import Any
+
+from bootstrap_api.names import LAST_APPLIED
+from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
+
+# Also valid base64, so that clients can still decode a Secret.
+REDACTED = "REDACTED"
+
+_SECRET_SHAPES = re.compile(
+    # A key that was cut short is hidden to the end of the text.
+    r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY-----.*?(?:-----END [A-Z0-9 ]{0,40}PRIVATE KEY-----|\Z)"
+    r"|[a-z0-9]{6}\.[a-z0-9]{16}(?![a-z0-9])"
+    r"|(?<=://)[^\s/:@]{0,256}:[^\s/@]{1,256}(?=@)",
+    re.DOTALL,
+)
+
+
+def redact_text(text: str) -> str:
+    """Hide bootstrap tokens, PEM private keys and the credentials in a URL."""
+    return _SECRET_SHAPES.sub(REDACTED, text)
+
+
+def redact(node: Node | None, value: Any) -> Any:
+    """A copy. Where `node` does not describe the value, its strings are still scrubbed."""
+    if node is not None and node.secret:
+        return REDACTED
+    if isinstance(value, str):
+        return redact_text(value)
+    if isinstance(value, list):
+        return [redact(node.item if isinstance(node, ListOf) else None, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    hidden = node.secret_fields(value) if isinstance(node, Record) and node.secret_fields else ()
+    return {
+        name: REDACTED if name in hidden or name == LAST_APPLIED else redact(_inner(node, name), item)
+        for name, item in value.items()
+    }
+
+
+def _inner(node: Node | None, name: str) -> Node | None:
+    if isinstance(node, Record):
+        return node.fields.get(name)
+    return node.item if isinstance(node, MapOf) else None

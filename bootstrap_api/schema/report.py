@@ -1,0 +1,41 @@
+"""What checking one object found."""
+
+from collections.abc import Callable
+
+from bootstrap_api import limits
+from bootstrap_api.errors import Fault
+from bootstrap_api.schema.paths import Path, format_path
+
+
+class Report:
+    def __init__(self) -> None:
+        self.faults: dict[Path, Fault] = {}
+        self.warnings: list[str] = []
+        self.unknown: list[str] = []
+        # Rules read the stored form; this turns their paths into those of the version that was sent.
+        self.locate: Callable[[Path], Path] = lambda path: path
+        self._holding_faults: set[Path] = set()
+
+    def fault(self, path: Path, message: str, reason: str = "FieldValueInvalid") -> None:
+        """Only a field's first fault counts: later ones tend to follow from it."""
+        if len(self.faults) >= limits.FAULTS_LISTED:
+            return
+        path = self.locate(path)
+        self.faults.setdefault(path, Fault(format_path(path), message, reason))
+        self._holding_faults.update(path[:end] for end in range(len(path)))
+
+    def forbid(self, path: Path, message: str) -> None:
+        self.fault(path, message, "FieldValueForbidden")
+
+    def require(self, path: Path, message: str = "is required") -> None:
+        # A faulty value is dropped, so what held it may only look missing.
+        if self.locate(path) not in self._holding_faults:
+            self.fault(path, message, "FieldValueRequired")
+
+    def warn(self, path: Path, message: str) -> None:
+        if len(self.warnings) < limits.FAULTS_LISTED:
+            self.warnings.append(f"{format_path(self.locate(path))}: {message}")
+
+    def note_unknown(self, path: Path) -> None:
+        if len(self.unknown) < limits.FAULTS_LISTED:
+            self.unknown.append(format_path(path))

@@ -1,0 +1,1 @@
+"""Bootstrap data from a spec: no database, clock or randomness."""

@@ -1,0 +1,55 @@
+"""Reads a file's `permissions` and `encoding`. Each ValueError is fit to show: it quotes no content."""
+
+import base64
+import gzip
+import io
+import re
+import zlib
+
+from bootstrap_api import limits
+
+_MODE = re.compile(r"(?:0o|0*)([0-7]{1,4})")
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def parse_mode(permissions: str) -> int:
+    if found := _MODE.fullmatch(permissions):
+        return int(found[1], 8)
+    raise ValueError('must be an octal mode such as "0644"')
+
+
+def unwrap(content: str | bytes, encoding: str) -> bytes:
+    """Undo base64. What is compressed stays so."""
+    try:
+        raw = content.encode() if isinstance(content, str) else content
+    except UnicodeEncodeError:
+        raise ValueError("is not valid Unicode") from None
+    if encoding.endswith("base64"):
+        try:
+            raw = base64.b64decode(b"".join(raw.split()), validate=True)
+        except ValueError:
+            raise ValueError(f"is not base64, but the encoding is {encoding}") from None
+    if encoding.startswith("gzip") and not raw.startswith(_GZIP_MAGIC):
+        raise ValueError(f"is not gzip data, but the encoding is {encoding}")
+    return raw
+
+
+class Inflater:
+    """Undoes gzip, with one limit for all the files of a machine."""
+
+    def __init__(self) -> None:
+        self._left = limits.GUNZIPPED_BYTES
+
+    def inflate(self, packed: bytes) -> bytes:
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
+                content = stream.read(self._left + 1)
+        except (OSError, EOFError, zlib.error):
+            raise ValueError("is damaged gzip data") from None
+        if len(content) > self._left:
+            self._left = 0
+            raise ValueError(
+                f"takes the gzip content past {limits.GUNZIPPED_BYTES // limits.MIB} MiB unpacked"
+            )
+        self._left -= len(content)
+        return content

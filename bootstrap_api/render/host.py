@@ -1,0 +1,104 @@
+"""What a machine is to become, whatever the format that tells it so.
+
+A `str` comes from the spec and may hold placeholders. `bytes` come from a Secret, and are never
+searched for any.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Documents = tuple[Mapping[str, Any], ...]  # a YAML file, as data
+
+
+@dataclass(frozen=True, repr=False)
+class File:
+    path: str
+    content: str | bytes | Documents
+    mode: int | None = None
+    user: str = ""
+    group: str = ""
+    encoding: str = ""
+    append: bool = False
+    origin: str = ""  # the field to name in a message
+
+
+@dataclass(frozen=True, repr=False)
+class User:
+    name: str
+    gecos: str = ""
+    groups: str = ""
+    primary_group: str = ""
+    home: str = ""
+    shell: str = ""
+    sudo: str = ""
+    password_hash: bytes = b""
+    lock_password: bool | None = None
+    inactive: bool = False
+    ssh_keys: tuple[str, ...] = ()
+
+    @property
+    def group_names(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.groups.split(",") if (name := part.strip())))
+
+
+@dataclass(frozen=True)
+class Partition:
+    percentage: int
+    type: str = ""
+
+
+@dataclass(frozen=True)
+class Disk:
+    device: str
+    layout: bool | tuple[Partition, ...]  # true is one partition over the whole disk
+    table_type: str = ""
+    overwrite: bool | None = None
+
+
+@dataclass(frozen=True)
+class Filesystem:
+    device: str
+    format: str
+    label: str = ""
+    partition: str = ""
+    overwrite: bool | None = None
+    replaces: str = ""
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ntp:
+    enabled: bool | None = None
+    servers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Storage:
+    disks: tuple[Disk, ...] = ()
+    filesystems: tuple[Filesystem, ...] = ()
+    mounts: tuple[tuple[str, ...], ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Kubeadm:
+    verb: str
+    documents: Documents
+    verbosity: int | None = None
+
+    def command(self, config_path: str) -> str:
+        flag = "" if self.verbosity is None else f" --v {self.verbosity}"
+        return f"kubeadm {self.verb} --config {config_path}{flag}"
+
+
+@dataclass(frozen=True, repr=False)
+class Host:
+    kubeadm: Kubeadm
+    files: tuple[File, ...]
+    users: tuple[User, ...]
+    ntp: Ntp
+    storage: Storage
+    boot_commands: tuple[str, ...]
+    pre_commands: tuple[str, ...]
+    post_commands: tuple[str, ...]
+    stop_on_error: bool

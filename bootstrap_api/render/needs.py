@@ -1,0 +1,82 @@
+"""What a spec needs before it can be rendered, and what would keep it from being rendered at all."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bootstrap_api.errors import Fault
+from bootstrap_api.names import Purpose
+from bootstrap_api.render.file_encodings import parse_mode, unwrap
+from bootstrap_api.render.inputs import Path, section
+from bootstrap_api.render.key_files import locate_key_files
+from bootstrap_api.render.kubeadm import translate_spec
+
+
+@dataclass(frozen=True)
+class Need:
+    key_required: bool
+    generated: bool  # false if only the operator can supply it
+
+
+def secret_references(spec: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The name and key of each Secret that a file or a password comes from, once each."""
+    sources = [section(file, "contentFrom", "secret") for file in spec.get("files") or ()]
+    sources += [section(user, "passwdFrom", "secret") for user in spec.get("users") or ()]
+    return list(dict.fromkeys((source["name"], source["key"]) for source in sources if source))
+
+
+def key_pair_needs(path: Path, spec: Mapping[str, Any]) -> dict[Purpose, Need]:
+    if path is Path.WORKER_JOIN:
+        return {Purpose.CA: Need(key_required=False, generated=True)}
+    return {
+        purpose: Need(key_required=bool(files.key), generated=not files.external)
+        for purpose, files in locate_key_files(spec).items()
+    }
+
+
+def needs_endpoint(spec: Mapping[str, Any]) -> bool:
+    """Whether a join must wait for the Cluster's endpoint."""
+    discovery = section(spec, "joinConfiguration", "discovery")
+    if file := section(discovery, "file"):
+        return bool(file.get("kubeConfig")) and not section(file, "kubeConfig", "cluster").get("server")
+    return not section(discovery, "bootstrapToken").get("apiServerEndpoint")
+
+
+def needs_token(spec: Mapping[str, Any]) -> bool:
+    """Whether a join needs a token that the service makes."""
+    return not (section(spec, "joinConfiguration", "discovery", "file") or supplied_token(spec))
+
+
+def supplied_token(spec: Mapping[str, Any]) -> str:
+    """The user's own token for a join, or nothing. Beside a discovery file it is `tlsBootstrapToken`."""
+    discovery = section(spec, "joinConfiguration", "discovery")
+    if section(discovery, "file"):
+        return discovery.get("tlsBootstrapToken") or ""
+    return section(discovery, "bootstrapToken").get("token") or ""
+
+
+def find_faults(
+    path: Path, spec: Mapping[str, Any], version: str, annotations: Mapping[str, str]
+) -> list[Fault]:
+    """Paths are relative to the spec; `version` is the Machine's."""
+    return [*translate_spec(path, spec, version).faults, *find_host_faults(spec, annotations)]
+
+
+def find_host_faults(spec: Mapping[str, Any], annotations: Mapping[str, str]) -> list[Fault]:
+    return list(_file_faults(spec))
+
+
+def _file_faults(spec: Mapping[str, Any]) -> Iterator[Fault]:
+    """cloud-init would guess a mode, and would stop writing files at one that it cannot decode."""
+    for index, file in enumerate(spec.get("files") or ()):
+        try:
+            parse_mode(file.get("permissions") or "0")
+        except ValueError as error:
+            yield Fault(f"files[{index}].permissions", str(error))
+        content = file.get("content") or ""
+        known_only_at_boot = spec.get("format") != "ignition" and ("{{" in content or "{%" in content)
+        if file.get("encoding") and not file.get("contentFrom") and not known_only_at_boot:
+            try:
+                unwrap(content, file["encoding"])
+            except ValueError as error:
+                yield Fault(f"files[{index}].content", str(error))

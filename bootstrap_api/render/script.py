@@ -1,0 +1,46 @@
+"""The shell lines around the users' commands. All of them run in one shell, so `cd` and `export` last."""
+
+import re
+from collections.abc import Sequence
+
+SUCCESS_FILE = "/run/cluster-api/bootstrap-success.complete"
+MARK_SUCCESS = f"mkdir -p /run/cluster-api && echo success > {SUCCESS_FILE}"
+
+_CHECK_STATUS = 'bootstrap_status=$?; [ "$bootstrap_status" = 0 ] || exit "$bootstrap_status"'
+_ESCAPES_ERREXIT = re.compile(r"&&|(?<!\S)!\s")
+_ENDS_ERREXIT = re.compile(r"\bset\s+\+(?:[a-z]*e|o\s+errexit)")
+_UNFINISHED = re.compile(r"(?:[\\|{(]|&&|;;|(?<![^\s;])(?:then|else|do|in))\Z")
+_CONTINUES = re.compile(r"\s*(?:then|do)\b")
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_][\w.-]*)""")
+
+
+def run_kubeadm(command: str) -> str:
+    # Not left to `set -e`, which a user's command may have turned off.
+    return f"{command} || exit $?"
+
+
+def stop_at_failure(commands: Sequence[str]) -> list[str]:
+    """The commands for a shell under `set -e`, with a check after each whose failure that would miss.
+
+    People also spread one `if` or here-document over several entries, so a check goes only where it
+    is needed and where the entry is complete.
+    """
+    lines, errexit, delimiter = [], True, ""
+    for command, following in zip(commands, [*commands[1:], ""], strict=False):
+        lines.append(command)
+        errexit = errexit and not _ENDS_ERREXIT.search(command)
+        delimiter = _open_here_document(command, delimiter)
+        complete = not (delimiter or _UNFINISHED.search(command.rstrip()[-8:]) or _CONTINUES.match(following))
+        if complete and (not errexit or _ESCAPES_ERREXIT.search(command)):
+            lines.append(_CHECK_STATUS)
+    return lines
+
+
+def _open_here_document(command: str, delimiter: str) -> str:
+    """The word that the shell still waits for after this command, given the one it waited for before."""
+    for line in command.split("\n"):
+        if delimiter:
+            delimiter = "" if line.lstrip("\t") == delimiter else delimiter
+        elif found := _HERE_DOCUMENT.search(line):
+            delimiter = found[1]
+    return delimiter

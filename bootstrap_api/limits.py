@@ -13,5 +13,7 @@ AWS_USER_DATA_BYTES = 16384
 
 # What the aliases of one YAML stream may expand to, counting 16 bytes for each value besides its text.
 YAML_ALIAS_BYTES = 8 * MIB
+# Real manifests reach the request limit first; a stream of one-letter values would exhaust memory.
+YAML_VALUES = 1_000_000
 # A refusal lists no more faulty fields than this, and a write warns of no more unknown ones.
 FAULTS_LISTED = 1000

@@ -3,7 +3,8 @@
 It is a JSON list of losses. Each has a `path` in the stored form, the lost `value` (none where the round
 trip added something), and a digest of what the round trip `gave` there. A loss is restored only where
 the client's object still gives the same. A step into a list is `[index, identity]`, so that a loss
-follows its item when the client reorders the list.
+follows its item when the client reorders the list. `of` is the identity of a named holder, so that a
+reference which now names another object does not inherit the UID of the last.
 """
 
 import hashlib
@@ -40,6 +41,8 @@ def restore_losses(annotation: Any, target: Object, parts: tuple[str, ...], repo
         if loss["path"][0] not in parts or (found := finder.find(loss["path"][:-1])) is None:
             continue
         (holder, path), name, lost = found, loss["path"][-1], loss.get("value")
+        if "of" in loss and loss["of"] != finder.digest(holder.get("name")):
+            continue
         current = holder.get(name)
         if finder.digest(current) == loss["gave"]:
             edits.append((holder, name, lost))
@@ -66,18 +69,24 @@ def _identity(item: Object) -> str:
     return _digest(item.get("name", item))
 
 
-def _losses(stored: Any, gave: Any, path: list[Any]) -> Iterator[Object]:
+def _losses(stored: Any, gave: Any, path: list[Any], holder_name: Any = None) -> Iterator[Object]:
     if stored is gave or stored == gave:
         return
     if isinstance(stored, dict) and isinstance(gave, dict):
         for name in sorted(stored.keys() | gave.keys()):
-            yield from _losses(stored.get(name), gave.get(name), [*path, name])
+            yield from _losses(stored.get(name), gave.get(name), [*path, name], gave.get("name"))
     elif _same_items(stored, gave):
         for index, (item, given) in enumerate(zip(stored, gave, strict=True)):
             if item != given:
                 yield from _losses(item, given, [*path, [index, _identity(given)]])
     else:
-        yield {"path": path, "gave": _digest(gave)} | ({} if stored is None else {"value": stored})
+        loss = {
+            "path": path,
+            "value": stored,
+            "gave": _digest(gave),
+            "of": holder_name and _digest(holder_name),
+        }
+        yield {key: value for key, value in loss.items() if value is not None}
 
 
 def _same_items(stored: Any, gave: Any) -> bool:

@@ -24,7 +24,6 @@ from bootstrap_api.schema.report import Report
 LABELS = MapOf(Text(formats.label_value), formats.qualified_name)
 ANNOTATIONS = MapOf(TEXT, formats.annotation_key)
 
-_OUR_PREFIX = "bootstrap-api/"
 _OUR_ANNOTATIONS = {
     names.ADOPT: one_of("true", "false"),
     names.DELIVERY: one_of("inline", "stub"),
@@ -50,7 +49,7 @@ _OWNER = Record(
 
 def check_our_annotations(holder: Object, path: Path, report: Report, *, on_cluster: bool = False) -> None:
     for key, value in holder.get("annotations", {}).items():
-        if not key.startswith(_OUR_PREFIX):
+        if not key.startswith(names.OWN_PREFIX):
             continue
         at = (*path, "annotations", Key(key))
         if (node := _OUR_ANNOTATIONS.get(key)) is None:

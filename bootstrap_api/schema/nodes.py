@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from bootstrap_api.schema.json_text import is_unicode
-from bootstrap_api.schema.paths import Key, Path
+from bootstrap_api.schema.paths import Key, Path, printable
 from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.scalars import Unquoted
 
@@ -126,7 +126,7 @@ class Anything(Node):
         value = _typed(value)
         if isinstance(value, dict):
             return {
-                _ANY_TEXT.check(key, path, report): self.check(item, (*path, Key(key)), report)
+                _ANY_TEXT.check(key, path, report) or "": self.check(item, (*path, Key(key)), report)
                 for key, item in value.items()
             }
         if isinstance(value, list):
@@ -290,12 +290,17 @@ class Record(Node):
             if name in record:
                 continue
             if node.required:
-                report.require((*path, name))
+                report.require((*path, name), f"is required{self._unknown_advice(value)}")
             else:
                 record[name] = node.check(node.default, (*path, name), report)
         if self.rule:
             self.rule(record, path, report)
         return record if record or self.keep_empty else None
+
+    def _unknown_advice(self, value: Object) -> str:
+        """A refusal carries no warnings, and the cause is often a typo or the other version's name."""
+        unknown = [printable(str(name)) for name in value if name not in self.fields]
+        return f" (unknown here: {', '.join(unknown[:5])})" if unknown else ""
 
 
 _N = TypeVar("_N", bound=Node)

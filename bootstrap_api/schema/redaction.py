@@ -13,13 +13,14 @@ _SECRET_SHAPES = re.compile(
     # A key that was cut short is hidden to the end of the text.
     r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY-----.*?(?:-----END [A-Z0-9 ]{0,40}PRIVATE KEY-----|\Z)"
     r"|[a-z0-9]{6}\.[a-z0-9]{16}(?![a-z0-9])"
-    r"|(?<=://)[^\s/:@]{0,256}:[^\s/@]{1,256}(?=@)",
+    r"|(?<=://)[^\s/:@]{0,256}:[^\s/@]{1,256}(?=@)"
+    r"|(?<=password=)[^\s,&]+",
     re.DOTALL,
 )
 
 
 def redact_text(text: str) -> str:
-    """Hide bootstrap tokens, PEM private keys and the credentials in a URL."""
+    """Hide bootstrap tokens, PEM private keys, the credentials in a URL and a `password=` option."""
     return _SECRET_SHAPES.sub(REDACTED, text)
 
 
@@ -35,7 +36,9 @@ def redact(node: Node | None, value: Any) -> Any:
         return value
     hidden = node.secret_fields(value) if isinstance(node, Record) and node.secret_fields else ()
     return {
-        name: REDACTED if name in hidden or name == LAST_APPLIED else redact(_inner(node, name), item)
+        redact_text(name): REDACTED
+        if name in hidden or name == LAST_APPLIED
+        else redact(_inner(node, name), item)
         for name, item in value.items()
     }
 

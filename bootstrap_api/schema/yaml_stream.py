@@ -4,7 +4,6 @@ Values are built from the parser's events. PyYAML's own composer recurses in C, 
 bound, lets a repeated key win silently and forgets how a scalar was written.
 """
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -49,6 +48,8 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
     except yaml.MarkedYAMLError as error:
         # str(error) may quote the source, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else reader.line
+        if "nesting depth" in str(error.problem):  # libyaml scans ahead, and may reach its own limit first
+            raise Refusal(reader.where(TOO_DEEP, line)) from None
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise Refusal(reader.where(f"invalid YAML: {error.problem}{began}", line)) from None
     except yaml.reader.ReaderError as error:
@@ -59,12 +60,19 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
         raise Refusal(reader.where(_UNSUPPORTED_TAG)) from None
 
 
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
+
+
 class _Reader:
     def __init__(self, keep_text: bool) -> None:
         self.keep_text = keep_text
         self.number = 1
         self.line = 1
         self.anchors: dict[str, _Anchored | None] = {}  # None while the anchored value is still open
+        self.values = 0
         self.size = 0
         self.aliased = 0
         self.deepest = 0
@@ -84,6 +92,9 @@ class _Reader:
 
     def read(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
+        self.values += 1
+        if self.values > limits.YAML_VALUES:
+            raise TooLarge(self.where(f"more values than the limit of {limits.YAML_VALUES:,}"))
         if isinstance(event, yaml.AliasEvent):
             return self.expand(event.anchor, depth), Place(line)
         if event.anchor is None:
@@ -108,7 +119,7 @@ class _Reader:
             raise TooLarge(self.where(f"aliases expand past the limit of {limit} MiB"))
         self.descend(depth + anchored.height)
         # A copy, so that a caller who edits one place does not edit the others.
-        return copy.deepcopy(anchored.value)
+        return _copy(anchored.value)
 
     def descend(self, depth: int) -> None:
         if depth > limits.NESTING:

@@ -1,0 +1,98 @@
+"""Against Cluster API's own schemas and published templates, which are kept outside the repository."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from bootstrap_api.errors import Invalid
+from bootstrap_api.schema.documents import read_documents
+from bootstrap_api.schema.nodes import Anything, Boolean, Integer, IntegerOrText, ListOf, MapOf, Record, Text
+from tests.schema.objects import CONFIG, CONVERTED, SCHEMAS, fetch
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+
+pytestmark = [
+    pytest.mark.outside,
+    pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not beside the repository"),
+]
+
+TYPES = {
+    Record: "object",
+    MapOf: "object",
+    ListOf: "array",
+    Text: "string",
+    Integer: "integer",
+    Boolean: "boolean",
+    IntegerOrText: None,
+    Anything: None,
+}
+# Cluster API refuses both as well.
+FAULTY = {
+    ("eksanywhere--external-etcd", "spec.managedExternalEtcdRef"),
+    ("linode--clusterclass", "spec.topology.classRef"),  # says v1beta2, and writes v1beta1's `class`
+}
+
+
+def ours(node, path):
+    yield path, (TYPES[type(node)], set(getattr(node, "choices", ())))
+    if isinstance(node, Record):
+        for name, field in node.fields.items():
+            yield from ours(field, f"{path}.{name}")
+    elif isinstance(node, ListOf | MapOf):
+        yield from ours(node.item, f"{path}[]")
+
+
+def theirs(schema, path):
+    yield path, (schema.get("type"), set(schema.get("enum", ())))
+    for name, field in schema.get("properties", {}).items():
+        yield from theirs(field, f"{path}.{name}")
+    if item := schema.get("items") or schema.get("additionalProperties"):
+        yield from theirs(item, f"{path}[]")
+
+
+@pytest.mark.parametrize("version", CONFIG.versions)
+@pytest.mark.parametrize("schema", CONVERTED, ids=lambda schema: schema.kind)
+def test_fields_types_and_choices_are_cluster_apis(schema, version):
+    published = json.loads((SHARED / "schemas" / f"{schema.kind}.{version}.json").read_text())["properties"]
+    assert schema.has_status == ("status" in published)
+    for part in published.keys() & {"spec", "status"}:
+        expected = dict(theirs(published[part], part))
+        if (schema.kind, version, part) == ("Machine", "v1beta1", "status"):
+            expected["status.phase"][1].add("Updating")  # so that every stored phase can be written back
+        assert dict(ours(schema.shape(version).fields[part], part)) == expected
+
+
+def test_published_objects_are_admitted_and_convert_without_loss():
+    schemas, faulty, count = {schema.kind: schema for schema in SCHEMAS}, set(), 0
+    for file in [*SHARED.glob("cases/*.yaml"), *SHARED.glob("templates/*.yaml")]:
+        for document in read_documents(file.read_bytes()):
+            if not (schema := schemas.get(document.value["kind"])):
+                continue
+            count += 1
+            document.value["metadata"].setdefault("namespace", "default")
+            try:
+                admitted = schema.admit(document.value, document.value["apiVersion"].rpartition("/")[2])
+            except Invalid as refusal:
+                faulty |= {(file.stem, fault.field) for fault in refusal.faults}
+                continue
+            faulty |= {(file.stem, field) for field in admitted.unknown}
+            for version in schema.versions:
+                assert (
+                    schema.admit(fetch(schema, admitted.object, version), version).object == admitted.object
+                )
+    assert faulty == FAULTY
+    assert count > 500
+
+
+def test_admission_verdicts():
+    cases = yaml.safe_load((SHARED / "admission.yaml").read_text())
+    cases = [case for case in cases if case["name"].startswith("kubeadmconfig")]
+    assert cases
+    for case in cases:
+        if "refused" in case:
+            with pytest.raises(Invalid, match=case["refused"]):
+                CONFIG.admit(case["create"], "v1beta1")
+        else:
+            assert CONFIG.admit(case["create"], "v1beta1").unknown == []

@@ -164,6 +164,8 @@ class ListOf(Node):
             return None
         items = []
         for index, raw in enumerate(value):
+            if report.full:
+                break
             if raw is None and not self.item.keep_empty:
                 continue
             if (item := self.item.check(raw, (*path, index), report)) is not None:

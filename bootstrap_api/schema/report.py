@@ -14,14 +14,16 @@ class Report:
         self.unknown: list[str] = []
         # Rules read the stored form; this turns their paths into those of the version that was sent.
         self.locate: Callable[[Path], Path] = lambda path: path
+        self.full = False  # no further fault would be listed, so a long list need not be read to its end
         self._holding_faults: set[Path] = set()
 
     def fault(self, path: Path, message: str, reason: str = "FieldValueInvalid") -> None:
         """Only a field's first fault counts: later ones tend to follow from it."""
-        if len(self.faults) >= limits.FAULTS_LISTED:
+        if self.full:
             return
         path = self.locate(path)
         self.faults.setdefault(path, Fault(format_path(path), message, reason))
+        self.full = len(self.faults) >= limits.FAULTS_LISTED
         self._holding_faults.update(path[:end] for end in range(len(path)))
 
     def forbid(self, path: Path, message: str) -> None:

@@ -165,3 +165,7 @@ def test_core_kinds():
         "kind": "Event",
         **event,
     }
+
+
+def test_a_refusal_stays_small_however_many_faults_there_are():
+    assert len(faults(CONFIG, {"files": [1] * 5000})) == limits.FAULTS_LISTED

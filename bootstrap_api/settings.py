@@ -11,7 +11,7 @@ from bootstrap_api.server import environment as env
 
 DATA_DIR = env.read("BOOTSTRAP_API_DATA_DIR", env.parse_folder, platformdirs.user_data_path("bootstrap-api"))
 TOKEN_TTL = env.read("BOOTSTRAP_API_TOKEN_TTL", env.parse_ttl, 900)
-WORKLOAD_NETWORKS = env.read("BOOTSTRAP_API_WORKLOAD_NETWORKS", env.parse_networks, ())
+WORKLOAD_NETWORKS: env.Networks = env.read("BOOTSTRAP_API_WORKLOAD_NETWORKS", env.parse_networks, ())
 
 DEFAULT_BIND = "127.0.0.1:8443"
 GIVEN_PUBLIC_URL = env.read("BOOTSTRAP_API_PUBLIC_URL", env.parse_public_url, "")
@@ -53,6 +53,7 @@ if CELERY_BROKER_URL:
     # A request that sends a message must not wait for a Redis that is down.
     CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 0}
 else:
+    CELERY_BROKER_URL = "folder://localhost"  # unused, but kombu warns about a URL with no host
     CELERY_BROKER_TRANSPORT = "bootstrap_api.server.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": DATA_DIR / "broker"}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # the worker does wait, for ever

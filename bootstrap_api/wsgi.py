@@ -1,7 +1,7 @@
 """The WSGI application."""
 
 import os
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import django
 from django.core.handlers.wsgi import LimitedStream, WSGIHandler, WSGIRequest
@@ -17,7 +17,7 @@ class Request(WSGIRequest):
         if "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
             # DRF looks for a length before it reads. One byte more lets Django see a body over the limit.
             environ["CONTENT_LENGTH"] = str(limits.REQUEST_BYTES)
-            self._stream = LimitedStream(environ["wsgi.input"], limits.REQUEST_BYTES + 1)
+            self._stream = cast(BinaryIO, LimitedStream(environ["wsgi.input"], limits.REQUEST_BYTES + 1))
 
 
 class Handler(WSGIHandler):

@@ -3,7 +3,7 @@
 import signal
 from typing import NoReturn
 
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from celery.exceptions import WorkerShutdown
 from celery.worker import WorkController
 
@@ -16,7 +16,7 @@ def run_worker() -> None:
 
 
 def run_beat() -> None:
-    Service(app, scheduler_cls="celery.beat:Scheduler").start()  # in memory: no tick needs catching up
+    Service(app, scheduler_cls=Scheduler).start()  # in memory: no tick needs catching up
 
 
 def _finish_running_tasks(*_: object) -> NoReturn:

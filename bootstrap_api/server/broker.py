@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 
 class Channel(virtual.Channel):
     def _folder(self, queue: str) -> Path:
-        return Path(self.connection.client.transport_options["folder"], queue)
+        client: Any = self.connection.client
+        return Path(client.transport_options["folder"], queue)
 
     def _new_queue(self, queue: str, **kwargs: Any) -> None:
         self._folder(queue).mkdir(mode=0o700, parents=True, exist_ok=True)

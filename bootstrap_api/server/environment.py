@@ -15,6 +15,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 T = TypeVar("T")
+Networks = tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]
 
 _SHORTEST_TTL = 5  # the sweep runs once a second, and must get in before half of a token's life
 _LONGEST_TTL = 86400
@@ -52,7 +53,7 @@ def parse_public_url(text: str) -> str:
     return f"https://{url.netloc}"
 
 
-def parse_networks(text: str) -> tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]:
+def parse_networks(text: str) -> Networks:
     return tuple(ipaddress.ip_network(cidr.strip()) for cidr in text.split(","))
 
 

@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.http import parser
 
+from bootstrap_api import limits
 from bootstrap_api.server import folder, supervisor, tls
 from bootstrap_api.wsgi import application
 
@@ -20,6 +22,9 @@ _DAY = 86400
 class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, listener: socket.socket, hosts: Collection[str]) -> None:
         self._listener, self._hosts = listener, frozenset(hosts)
+        # gunicorn hangs up on a refused body after 64 KiB, and has no setting for it. A client that is still
+        # sending would see a broken pipe in place of the refusal. The time allowed stays five seconds.
+        parser._DRAIN_MAX_BYTES = 8 * limits.REQUEST_BYTES
         super().__init__()
 
     def load_config(self) -> None:

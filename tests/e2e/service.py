@@ -16,6 +16,7 @@ import requests
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT.parent / "shared" / "tools"
+EXAMPLE = (ROOT / "examples/cluster.yaml").read_bytes()
 MANAGE = (sys.executable, str(ROOT / "manage.py"))
 
 
@@ -114,7 +115,11 @@ class Service:
             return session.request(method, self.url + path, headers=headers, timeout=timeout, **options)
 
     def apply(self, manifest, **query):
-        headers = {"Content-Type": "application/yaml"}
+        """The Cluster's endpoint becomes a loopback port that nothing listens on."""
+        headers, query = (
+            {"Content-Type": "application/yaml"},
+            {"endpoint": f"127.0.0.1:{free_port()}", **query},
+        )
         return self.request("POST", "/v1/apply", data=manifest, params=query, headers=headers)
 
     def command(self, *arguments):

@@ -5,8 +5,6 @@ from threading import Barrier
 
 import pytest
 
-from tests.e2e.service import free_port
-
 pytestmark = pytest.mark.outside
 
 MACHINES = 50
@@ -23,9 +21,7 @@ def test_fifty_control_planes_at_once_get_one_init_document(postgres_url, make_s
 
     for name in (f"race-{number}" for number in range(20)):
         cluster = {"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": name}}
-        service.apply(
-            json.dumps({**cluster, "spec": {}}), endpoint=f"127.0.0.1:{free_port()}"
-        ).raise_for_status()
+        service.apply(json.dumps({**cluster, "spec": {}})).raise_for_status()
         with ThreadPoolExecutor(MACHINES) as pool:
             answers = list(pool.map(partial(register, service, name, Barrier(MACHINES)), range(MACHINES)))
 

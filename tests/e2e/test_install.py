@@ -2,13 +2,12 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.e2e.service import ROOT, clean_environment
+from tests.e2e.service import EXAMPLE, ROOT, clean_environment, free_port
 
 pytestmark = pytest.mark.outside
 
@@ -39,7 +38,9 @@ def requirement(request, tmp_path):
 def test_readme_example_runs_when_installed(requirement, make_service, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     run(tmp_path / "venv/bin/pip", "install", "--constraint", ROOT / "requirements.txt", requirement)
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "examples").mkdir()
+    # The service dials the endpoint, and 6443 may be a cluster of the developer's.
+    (tmp_path / "examples/cluster.yaml").write_bytes(EXAMPLE.replace(b"6443", b"%d" % free_port()))
     service = make_service(program=[tmp_path / "venv/bin/bootstrap-api"], HOME=str(tmp_path))
     del service.environment["BOOTSTRAP_API_DATA_DIR"]
     service.data = tmp_path / ".local/share/bootstrap-api"

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from tests.e2e.service import ROOT, free_port, until
+from tests.e2e.service import EXAMPLE, until
 
 pytestmark = [pytest.mark.outside, pytest.mark.usefixtures("control_plane_programs")]
 
@@ -40,9 +40,7 @@ def test_parts_that_share_only_postgres_and_redis(postgres_url, redis_url, make_
 
 def test_data_handed_out_before_a_long_outage_still_joins(database_url, make_service):
     service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
-    applied = service.apply(
-        (ROOT / "examples/cluster.yaml").read_bytes(), endpoint=f"127.0.0.1:{free_port()}"
-    )
+    applied = service.apply(EXAMPLE)
     worker = {"name": "worker-0", "role": "worker", "version": "v1.34.3", "configTemplate": "nodes"}
 
     init_data = applied.json()["machines"][0]["bootstrap"]["data"].encode()

@@ -10,9 +10,8 @@ import pytest
 import yaml
 
 from bootstrap_api import limits
-from tests.e2e.service import ROOT, Service, until
+from tests.e2e.service import EXAMPLE, Service, until
 
-EXAMPLE = (ROOT / "examples/cluster.yaml").read_bytes()
 NAMESPACES = "/api/v1/namespaces"
 
 
@@ -23,9 +22,9 @@ def is_running(process):
         return False
 
 
-def last_sweep(service):
-    with closing(sqlite3.connect(service.data / "db.sqlite3")) as database:
-        return database.execute("SELECT max(swept_at) FROM bootstrap_api_store").fetchone()
+def query(service, sql):
+    with closing(sqlite3.connect(service.data / "db.sqlite3", timeout=60)) as database, database:
+        return database.execute(sql).fetchall()
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +104,10 @@ def test_killed_children_are_started_again_and_sigterm_stops_all(make_service):
     for child in psutil.Process(service.process.pid).children():
         child.kill()
     until(lambda: not any(map(is_running, first)), "the web server's own children to end")
-    before = last_sweep(service)
-    service.wait_until_ready()
-    until(lambda: last_sweep(service) != before, "the new beat and worker to sweep")
+    service.wait_until_ready().apply(EXAMPLE).raise_for_status()
+    assert query(service, "UPDATE bootstrap_api_machine SET due_at = '2000-01-01 00:00:00' RETURNING name")
+    overdue = "SELECT name FROM bootstrap_api_machine WHERE due_at < '2001-01-01'"
+    until(lambda: not query(service, overdue), "the new beat and worker to sweep")
 
     second = service.descendants()
     assert service.stop() == 0

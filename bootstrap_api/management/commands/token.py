@@ -25,9 +25,8 @@ class Command(OperatorCommand):
     def handle(self, *, verb: str, **options: Any) -> None:
         _require_store()
         if verb == "create":
-            name, role, cluster = options["name"], options["role"], options["cluster"]
-            namespace = options["namespace"] or ("default" if cluster else "")
-            self.stdout.write(access.create_api_token(name, role, namespace, cluster))
+            fields = {key: options[key] for key in ("name", "role", "namespace", "cluster")}
+            self.stdout.write(access.create_api_token(**fields))
         elif verb == "revoke":
             access.revoke_api_token(options["name"])
         else:

@@ -6,8 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from bootstrap_api import models
-from bootstrap_api.actions import registry
-from bootstrap_api.actions import access
+from bootstrap_api.actions import access, registry
 
 pytestmark = pytest.mark.django_db
 

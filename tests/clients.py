@@ -1,0 +1,163 @@
+"""An in-process API client, the manifests that most tests start from, and Celery's work done by hand."""
+
+import base64
+import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import yaml
+from django.db import connection
+from django.db.models import F
+from django.test import Client
+from django.utils import timezone
+
+from bootstrap_api.actions import due, registry
+from bootstrap_api.models import Cluster, JoinToken
+from bootstrap_api.render.inputs import KeyPair
+
+VERSION = "v1.34.3"
+SHORTCUTS = "/v1/namespaces/default"
+QUICK_KEYS = {"clusterConfiguration": {"encryptionAlgorithm": "ECDSA-P256"}}  # RSA takes a while
+
+
+def _schema(kind):
+    return next(entry.schema for entry in registry.KINDS if entry.schema.kind == kind)
+
+
+def manifest(kind, name, spec=None, version=None, metadata=None, **fields):
+    schema = _schema(kind)
+    head = {"apiVersion": schema.api_version(version or schema.versions[0]), "kind": kind}
+    return {
+        **head,
+        "metadata": {"name": name, **(metadata or {})},
+        **({} if spec is None else {"spec": spec}),
+        **fields,
+    }
+
+
+def machine(name, control_plane=False, cluster="demo", **spec):
+    reference = {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name}
+    labels = {"cluster.x-k8s.io/control-plane": ""} if control_plane else {}
+    spec = {"clusterName": cluster, "version": VERSION, "bootstrap": {"configRef": reference}, **spec}
+    return manifest("Machine", name, spec, metadata={"labels": labels})
+
+
+def secret(name, **data):
+    return manifest("Secret", name, stringData=data)
+
+
+def key_secret(name, pair):
+    return secret(name, **{"tls.crt": pair.certificate, **({"tls.key": pair.key} if pair.key else {})})
+
+
+def path(kind, name="", namespace="default", version=None):
+    schema = _schema(kind)
+    root = f"/{'apis' if schema.group else 'api'}/{schema.api_version(version or schema.versions[0])}"
+    scope = f"/namespaces/{namespace}" if schema.namespaced and namespace else ""
+    return f"{root}{scope}/{schema.plural}/{name}".rstrip("/")
+
+
+def condition(obj, type_):
+    return next((c for c in obj.get("status", {}).get("conditions", []) if c["type"] == type_), None)
+
+
+def files(data):
+    return {file["path"]: file.get("content", "") for file in yaml.safe_load(data)["write_files"]}
+
+
+def kubeadm(data):
+    """The kubeadm documents in cloud-config that holds no Jinja, by kind."""
+    [text] = [content for name, content in files(data).items() if name.startswith("/run/kubeadm/")]
+    return {document["kind"]: document for document in yaml.safe_load_all(text) if document}
+
+
+def token_in(data):
+    return kubeadm(data)["JoinConfiguration"]["discovery"]["bootstrapToken"]["token"]
+
+
+class Api:
+    def __init__(self, token):
+        self.token = token
+
+    def call(self, method, url, body=None, expect=None, content_type="application/json"):
+        data = body if isinstance(body, bytes | str) else "" if body is None else json.dumps(body)
+        headers = {"Authorization": f"Bearer {self.token}"}
+        reply = Client().generic(method, url, data, content_type=content_type, headers=headers)
+        assert reply.status_code == expect or (expect is None and reply.status_code < 300), reply.content
+        return reply
+
+    def apply(self, *documents, query="", expect=None):
+        return self.call("POST", f"/v1/apply?{query}", yaml.safe_dump_all(documents), expect).json()
+
+    def create(self, document, expect=None, namespace="default"):
+        version = document["apiVersion"].rpartition("/")[2]
+        return self.call("POST", path(document["kind"], "", namespace, version), document, expect).json()
+
+    def get(self, kind, name="", expect=None, **where):
+        return self.call("GET", path(kind, name, **where), expect=expect).json()
+
+    def names(self, kind, query="", **where):
+        items = self.call("GET", f"{path(kind, **where)}?{query}").json()["items"]
+        return [item["metadata"]["name"] for item in items]
+
+    def patch(self, kind, name, body, expect=None, **where):
+        return self.call(
+            "PATCH", path(kind, name, **where), body, expect, "application/merge-patch+json"
+        ).json()
+
+    def delete(self, kind, name, expect=None):
+        return self.call("DELETE", path(kind, name), expect=expect)
+
+    def register(self, name, role="worker", cluster="demo", expect=None, query="", **more):
+        body = {"name": name, "role": role, "version": VERSION, **more}
+        return self.call("POST", f"{SHORTCUTS}/clusters/{cluster}/machines?{query}", body, expect).json()
+
+    def bootstrap(self, name, cluster="demo"):
+        return self.call("GET", f"{SHORTCUTS}/clusters/{cluster}/machines/{name}").json()["bootstrap"]
+
+    def reset(self, name, expect=None):
+        return self.call("POST", f"{SHORTCUTS}/machines/{name}/reset", expect=expect).json()
+
+    def reason(self, kind, name, type_="Ready"):
+        """Read without fetching the data."""
+        return (condition(self.get(kind, name), type_) or {}).get("reason")
+
+    def key_pair(self, name):
+        data = self.get("Secret", name)["data"]
+        return KeyPair(*(base64.b64decode(data[key]).decode() for key in ("tls.crt", "tls.key")))
+
+    def set_initialized(self, cluster="demo"):
+        self.patch(
+            "Cluster", f"{cluster}/status", {"status": {"initialization": {"controlPlaneInitialized": True}}}
+        )
+
+
+def work():
+    """Do what Celery would within the next few seconds: a visit to every cluster that expects one."""
+    Cluster.objects.exclude(due_at=None).update(due_at=timezone.now(), nodes_due_at=None)
+    for _ in range(100):
+        if not (due.reconcile_next_machines() or due.visit_next_cluster()):
+            return
+    raise AssertionError("the due work never ends")
+
+
+def age_tokens(by):
+    """Move every token's times back, as if that much time had passed."""
+    JoinToken.objects.update(**{name: F(name) - by for name in ("due_at", "expires_at", "lapses_at")})
+    Cluster.objects.update(due_at=F("due_at") - by)
+
+
+def at_once(act, arguments):
+    """Call `act` with each argument, in threads that start together and have their own connections."""
+    arguments = list(arguments)
+    barrier = Barrier(len(arguments))
+
+    def run(argument):
+        barrier.wait()
+        try:
+            return act(argument)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(run, arguments))

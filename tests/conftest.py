@@ -1,0 +1,58 @@
+import os
+
+import pytest
+from django.db import connection
+
+from bootstrap_api.actions import access
+from bootstrap_api.models import Namespace
+from bootstrap_api.workload.transport import Transport
+from tests.clients import QUICK_KEYS, Api, manifest
+from tests.stand_in import StandIn
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI has everything, so a skip there means that a check has silently stopped running."""
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def api(transactional_db, monkeypatch):
+    """An admin's client. Every request commits, and none may dial with a transaction open."""
+    call = Transport.call
+
+    def checked_call(*args, **kwargs):
+        assert not connection.in_atomic_block, "a network call inside a transaction"
+        return call(*args, **kwargs)
+
+    monkeypatch.setattr(Transport, "call", checked_call)
+    Namespace.objects.get_or_create(namespace="", name="default")  # an earlier test's flush removes it
+    return Api(access.create_api_token("tests", "admin"))
+
+
+@pytest.fixture
+def workload():
+    stand_in = StandIn()
+    yield stand_in
+    stand_in.stop()
+
+
+@pytest.fixture
+def cluster(api, workload):
+    """Cluster "demo", with nothing at its endpoint yet."""
+    return api.create(
+        manifest("Cluster", "demo", {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": workload.port}})
+    )
+
+
+@pytest.fixture
+def running(api, cluster, workload):
+    """Cluster "demo", initialized by "cp-0", with a stand-in for its API server."""
+    api.register("cp-0", "control-plane", config=QUICK_KEYS)
+    workload.start(api.key_pair("demo-ca"))
+    workload.add_node("cp-0")
+    api.set_initialized()
+    return workload

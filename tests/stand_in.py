@@ -1,0 +1,185 @@
+"""A stand-in for a workload cluster's API server: TLS on loopback, and the few routes the service uses.
+
+`tests/e2e` runs the same flows against the real kube-apiserver.
+"""
+
+import base64
+import itertools
+import json
+import socket
+import ssl
+import tempfile
+import threading
+import uuid
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from bootstrap_api import pki
+
+SECRETS = "/api/v1/namespaces/kube-system/secrets"
+PAGE = 2  # so that every list is paged
+
+
+def encode(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def stamp(offset=timedelta()):
+    return f"{datetime.now(UTC) + offset:%Y-%m-%dT%H:%M:%SZ}"
+
+
+class StandIn:
+    """Its port is reserved at once, and refuses connections until `start`."""
+
+    def __init__(self):
+        self.secrets, self.nodes, self.csrs, self.requests = {}, {}, [], []
+        self.published_ca = None
+        self.bearer = None  # set it to take this token in place of a client certificate
+        self.before = lambda method, path: None  # may block, or return a status to answer with
+        self.lose_reply = lambda method, path: False
+        self._versions = itertools.count(1)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._server.request_queue_size = 128
+        self._server.stand_in, self._server.handle_error = self, lambda *_: None
+        self._server.server_bind()
+        self.port, self.started = self._server.server_address[1], False
+
+    def start(self, ca, publish=True):
+        pair = pki.issue_server_certificate(ca, ["127.0.0.1", "localhost"], 1)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.verify_mode = ssl.CERT_OPTIONAL
+        self.tls.load_verify_locations(cadata=ca.certificate)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "pem").write_text(pair.key + pair.certificate)
+            self.tls.load_cert_chain(Path(folder, "pem"))
+        self.published_ca = ca.certificate if publish else None
+        if not self.started:
+            self._server.server_activate()
+            threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+            self.started = True
+
+    def stop(self):
+        if self.started:
+            self._server.shutdown()
+        self._server.server_close()
+
+    def tokens(self):
+        """Each token's value, with its expiry."""
+        decoded = [
+            {k: base64.b64decode(v).decode() for k, v in s["data"].items()} for s in self.secrets.values()
+        ]
+        return {f"{data['token-id']}.{data['token-secret']}": data.get("expiration") for data in decoded}
+
+    def put_token(self, token, expiration=None):
+        token_id, secret = token.split(".")
+        data = {
+            "token-id": token_id,
+            "token-secret": secret,
+            **({"expiration": expiration} if expiration else {}),
+        }
+        self._store(
+            {
+                "metadata": {"name": f"bootstrap-token-{token_id}"},
+                "data": {k: encode(v) for k, v in data.items()},
+            }
+        )
+
+    def add_node(self, name, provider_id="", age=timedelta()):
+        metadata = {"name": name, "uid": str(uuid.uuid4()), "creationTimestamp": stamp(-age)}
+        self.nodes[name] = {"metadata": metadata, "spec": {"providerID": provider_id}}
+
+    def add_request(self, token, node_name, issued=True):
+        subject = x509.Name.from_rfc4514_string(f"CN=system:node:{node_name},O=system:nodes")
+        key = ec.generate_private_key(ec.SECP256R1())
+        request = x509.CertificateSigningRequestBuilder().subject_name(subject).sign(key, hashes.SHA256())
+        pem = request.public_bytes(serialization.Encoding.PEM).decode()
+        spec = {"username": f"system:bootstrap:{token[:6]}", "request": encode(pem)}
+        status = {"certificate": encode("issued")} if issued else {}
+        self.csrs.append({"metadata": {"creationTimestamp": stamp()}, "spec": spec, "status": status})
+
+    def join(self, token, node_name):
+        assert self.tokens()[token] > stamp(), "the token has expired"
+        self.add_request(token, node_name)
+        self.add_node(node_name)
+
+    def answer(self, method, path, query, body, accept):
+        name = path.removeprefix(f"{SECRETS}/")
+        if (method, path) == ("POST", SECRETS):
+            return (409, {}) if body["metadata"]["name"] in self.secrets else (201, self._store(body))
+        if name in self.secrets:
+            secret = self.secrets.pop(name) if method == "DELETE" else self.secrets[name]
+            if method == "PATCH":
+                if body["metadata"]["resourceVersion"] != secret["metadata"]["resourceVersion"]:
+                    return 409, {}
+                secret = self._store({**secret, "data": {**secret["data"], **body["data"]}})
+            return 200, secret
+        if path.endswith("/kube-public/configmaps/cluster-info") and self.published_ca:
+            cluster = {"certificate-authority-data": encode(self.published_ca)}
+            return 200, {"data": {"kubeconfig": json.dumps({"clusters": [{"name": "", "cluster": cluster}]})}}
+        if path == "/api/v1/nodes":
+            nodes = list(self.nodes.values())
+            return _page(
+                [{"metadata": n["metadata"]} for n in nodes] if "Partial" in accept else nodes, query
+            )
+        if path.endswith("/certificatesigningrequests"):
+            return _page(self.csrs, query)
+        return 404, {}
+
+    def _store(self, secret):
+        metadata = {
+            "creationTimestamp": stamp(),
+            **secret["metadata"],
+            "resourceVersion": str(next(self._versions)),
+        }
+        self.secrets[metadata["name"]] = {**secret, "metadata": metadata}
+        return self.secrets[metadata["name"]]
+
+
+def _page(items, query):
+    start = int(query.get("continue", ["0"])[0])
+    more = {"continue": str(start + PAGE)} if start + PAGE < len(items) else {}
+    return 200, {"metadata": more, "items": items[start : start + PAGE]}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def setup(self):
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.request = self.server.stand_in.tls.wrap_socket(self.request, server_side=True)
+        super().setup()
+
+    def finish(self):
+        super().finish()
+        self.request.close()
+
+    def respond(self):
+        cluster, url = self.server.stand_in, urlsplit(self.path)
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        cluster.requests.append((self.command, url.path))
+        has_token = cluster.bearer and self.headers["Authorization"] == f"Bearer {cluster.bearer}"
+        is_admin = "system:masters" in str(self.request.getpeercert())
+        status, reply = cluster.before(self.command, url.path) if has_token or is_admin else 401, {}
+        if not status:
+            status, reply = cluster.answer(
+                self.command, url.path, parse_qs(url.query), body, self.headers["Accept"]
+            )
+        if cluster.lose_reply(self.command, url.path):
+            self.close_connection = True
+            return
+        data = json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST = do_PATCH = do_DELETE = respond
+
+    def log_message(self, *_):
+        pass

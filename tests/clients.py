@@ -83,7 +83,8 @@ class Api:
         data = body if isinstance(body, bytes | str) else "" if body is None else json.dumps(body)
         headers = {"Authorization": f"Bearer {self.token}"}
         reply = Client().generic(method, url, data, content_type=content_type, headers=headers)
-        assert reply.status_code == expect or (expect is None and reply.status_code < 300), reply.content
+        allowed = [expect] if isinstance(expect, int) else expect or range(200, 300)
+        assert reply.status_code in allowed, reply.content
         return reply
 
     def apply(self, *documents, query="", expect=None):

@@ -1,0 +1,123 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.clients import age_tokens, machine, manifest, token_in, work
+from tests.stand_in import stamp
+
+OLD = timedelta(hours=1)
+OWN = "abcdef.0123456789abcdef"
+WITH_OWN = {"joinConfiguration": {"discovery": {"bootstrapToken": {"token": OWN}}}}
+
+
+def node_of(api, name):
+    return api.get("Machine", name)["status"].get("nodeRef", {}).get("name")
+
+
+def join_token(api, name="w", **more):
+    return token_in(api.register(name, **more)["bootstrap"]["data"])
+
+
+def test_a_join_is_found_by_its_request_and_ends_the_token(api, running):
+    data = api.register("w")["bootstrap"]["data"]
+    running.join(token_in(data), "ip-10-0-0-7")
+    work()
+    age_tokens(timedelta(minutes=8))
+    work()
+    status = api.get("Machine", "w")["status"]
+    assert (status["nodeRef"], status["phase"]) == ({"name": "ip-10-0-0-7"}, "Running")
+    assert api.bootstrap("w")["data"] == data
+    assert running.tokens() == {}
+
+
+def test_the_first_control_plane_is_matched_too(api, running):
+    work()
+    assert node_of(api, "cp-0") == "cp-0"
+
+
+def test_a_request_wins_over_a_name(api, running):
+    first, second = join_token(api, "a"), join_token(api, "b")
+    running.join(first, "b")
+    work()
+    assert (node_of(api, "a"), node_of(api, "b")) == ("b", None)
+    work()
+    assert list(running.tokens()) == [second]
+
+
+def test_a_provider_id_wins_over_a_name(api, running):
+    api.apply(machine("w", providerID="metal://7"), manifest("KubeadmConfig", "w", {}))
+    running.add_node("w")
+    running.add_node("other", provider_id="metal://7")
+    work()
+    assert node_of(api, "w") == "other"
+
+
+@pytest.mark.parametrize(
+    ("given", "node"), [("Rack-1", "rack-1"), ("${HOST}", "w"), ("{{ v1.local_hostname }}", "w")]
+)
+def test_a_name_is_the_configs_if_that_is_literal_else_the_machines(api, running, given, node):
+    api.register("w", config={"joinConfiguration": {"nodeRegistration": {"name": given}}})
+    running.add_node(node)
+    work()
+    assert node_of(api, "w") == node
+
+
+def test_a_node_from_the_hosts_last_life_counts_only_with_a_granted_request(api, running):
+    running.add_node("w", provider_id="metal://7", age=OLD)
+    answer = api.apply(machine("w", providerID="metal://7"), manifest("KubeadmConfig", "w", {}))
+    token = token_in(answer["machines"][0]["bootstrap"]["data"])
+    running.add_request(token, "w", issued=False)
+    work()
+    assert node_of(api, "w") is None
+    running.add_request(token, "w")
+    work()
+    assert node_of(api, "w") == "w"
+
+
+def test_a_request_without_a_node_is_not_a_join(api, running):
+    running.add_request(token := join_token(api), "w")
+    work()
+    assert node_of(api, "w") is None
+    assert token in running.tokens()
+
+
+def test_a_reset_forgets_the_join_and_ignores_the_old_node(api, running):
+    running.join(first := join_token(api), "w")
+    work()
+    second = token_in(api.reset("w")["bootstrap"]["data"])
+    work()
+    assert node_of(api, "w") is None
+    assert first != second and list(running.tokens()) == [second]
+    running.add_request(second, "w")
+    work()
+    assert node_of(api, "w") == "w"
+
+
+def test_a_shared_supplied_token_does_not_say_which_machine_joined(api, running):
+    running.put_token(OWN, stamp(OLD))
+    for name in ("a", "b"):
+        api.register(name, config=WITH_OWN)
+    running.join(OWN, "unknown")
+    work()
+    assert (node_of(api, "a"), node_of(api, "b")) == (None, None)
+    running.join(OWN, "b")
+    work()
+    assert node_of(api, "b") == "b"
+    assert OWN in running.tokens()
+
+
+def test_a_client_may_report_a_join(api, running):
+    join_token(api)
+    api.patch("Machine", "w/status", {"status": {"nodeRef": {"name": "n"}}})
+    assert api.reason("Machine", "w") == "NodeJoined"
+    assert running.tokens() == {}
+
+
+def test_tokens_stay_alive_when_nodes_cannot_be_listed(api, running):
+    token = join_token(api)
+    running.before = lambda _, path: 403 if path.endswith("/nodes") else None
+    running.secrets.clear()
+    age_tokens(timedelta(minutes=8))
+    work()
+    assert token in running.tokens()
+    assert api.reason("Cluster", "demo", "WorkloadReachable") == "WorkloadRefused"

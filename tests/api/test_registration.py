@@ -1,0 +1,81 @@
+import pytest
+from django.db import connection, reset_queries
+from django.test.utils import CaptureQueriesContext
+
+from bootstrap_api.actions import fetch
+from tests.clients import QUICK_KEYS, SHORTCUTS, machine, manifest, token_in, work
+
+MACHINES = f"{SHORTCUTS}/clusters/demo/machines"
+TEMPLATE = manifest(
+    "KubeadmConfigTemplate",
+    "workers",
+    {"template": {"metadata": {"labels": {"pool": "a"}}, "spec": {"verbosity": 5}}},
+)
+
+
+def test_the_same_request_is_a_200_and_another_a_409(api, running):
+    api.create(TEMPLATE)
+    first = api.register("w", configTemplate="workers", labels={"rack": "7"}, expect=201)
+    assert "--v 5" in first["bootstrap"]["data"]
+    assert first["machine"]["metadata"]["labels"] == {"rack": "7", "cluster.x-k8s.io/cluster-name": "demo"}
+    assert api.names("KubeadmConfig", "labelSelector=pool=a") == ["w"]
+    api.delete("KubeadmConfigTemplate", "workers")
+    assert api.register("w", configTemplate="workers", labels={"rack": "7"}, expect=200) == first
+    assert api.call("GET", f"{MACHINES}/w").json() == first
+    api.register("w", configTemplate="workers", expect=409)
+    api.create(machine("applied"))
+    api.register("applied", expect=409)
+
+
+def test_removing_a_machine_removes_its_config_data_and_token(api, running):
+    api.register("w")
+    api.call("DELETE", f"{SHORTCUTS}/clusters/other/machines/w", expect=404)
+    api.call("DELETE", f"{MACHINES}/w")
+    assert api.names("Machine") == api.names("KubeadmConfig") == ["cp-0"]
+    assert "w" not in api.names("Secret") and running.tokens() == {}
+
+
+@pytest.mark.parametrize(
+    ("more", "field"),
+    [
+        ({"role": "boss"}, "role"),
+        ({"version": "latest"}, "version"),
+        ({"configTemplate": "absent"}, "configTemplate"),
+        ({"labels": {"cluster.x-k8s.io/control-plane": ""}}, "labels[cluster.x-k8s.io/control-plane]"),
+        ({"labels": {"cluster.x-k8s.io/cluster-name": "other"}}, "labels[cluster.x-k8s.io/cluster-name]"),
+        ({"config": {"files": [{"content": "x"}]}}, "config.files[0].path"),
+    ],
+)
+def test_a_faulty_registration_names_the_field_and_stores_nothing(api, cluster, more, field):
+    assert [cause["field"] for cause in api.register("w", expect=422, **more)["details"]["causes"]] == [field]
+    assert api.names("Machine") == api.names("KubeadmConfig") == []
+
+
+def test_an_unknown_cluster_is_a_404_and_a_bad_wait_a_400(api, cluster):
+    api.register("w", cluster="absent", expect=404)
+    for wait in ("soon", "-1", "nan", "601"):
+        api.register("w", query=f"wait={wait}", expect=400)
+    assert api.names("Machine") == []
+
+
+def test_wait_returns_the_data_once_it_is_ready(api, cluster, workload, monkeypatch):
+    api.register("cp-0", "control-plane", config=QUICK_KEYS)
+    assert api.register("w", query="wait=0.05")["bootstrap"]["reason"] == "WaitingForControlPlane"
+    workload.start(api.key_pair("demo-ca"))
+    monkeypatch.setattr(fetch.time, "sleep", lambda _: work())
+    assert (
+        token_in(api.call("GET", f"{SHORTCUTS}/machines/w/bootstrap-data?wait=30").content)
+        in workload.tokens()
+    )
+
+
+def test_a_registration_takes_a_fixed_number_of_queries(api, running):
+    api.create(TEMPLATE)
+    api.register("warm-up", configTemplate="workers")
+    reset_queries()
+    with CaptureQueriesContext(connection) as queries:
+        assert api.register("w", configTemplate="workers")["bootstrap"]["ready"]
+    statements = [query["sql"] for query in queries if query["sql"].split()[0] not in ("BEGIN", "COMMIT")]
+    assert len(statements) == {"postgresql": 28, "sqlite": 26}[connection.vendor], "\n".join(
+        s[:90] for s in statements
+    )

@@ -7,6 +7,7 @@ CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
 PAUSED = "cluster.x-k8s.io/paused"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+OWN_PREFIX = "bootstrap-api/"
 ADOPT = "bootstrap-api/adopt"
 DELIVERY = "bootstrap-api/delivery"
 IGNITION_VERSION = "bootstrap-api/ignition-version"

@@ -71,6 +71,13 @@ def ca_hashes(bundle: str) -> tuple[str, ...]:
     return tuple(f"sha256:{hashlib.sha256(_public_der(key)).hexdigest()}" for key in keys)
 
 
+def share_a_ca(bundle: str, other: str) -> bool:
+    try:
+        return not set(ca_hashes(bundle)).isdisjoint(ca_hashes(other))
+    except UnusableKeyPair:
+        return False
+
+
 def check_key_pair(pair: KeyPair, *, is_ca: bool) -> None:
     """Raise UnusableKeyPair unless the certificate is in date and the key, if there is one, is its own."""
     if not is_ca and "PUBLIC KEY-----" in pair.certificate:

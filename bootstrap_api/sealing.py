@@ -38,8 +38,8 @@ def seal(plain: bytes, context: bytes) -> bytes:
     return header + nonce + cipher.encrypt(nonce, plain, context)
 
 
-def unseal(sealed: bytes, context: bytes) -> bytes:
-    start = _HEADER_BYTES + _NONCE_BYTES
+def unseal(stored: bytes | memoryview, context: bytes) -> bytes:
+    sealed, start = bytes(stored), _HEADER_BYTES + _NONCE_BYTES
     for header, cipher in map(_cipher, settings.ENCRYPTION_KEYS):
         if sealed[:_HEADER_BYTES] == header:
             try:

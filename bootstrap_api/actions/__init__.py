@@ -1,0 +1,1 @@
+"""Every write. `change.change` is the way in; `transaction` says what is locked."""

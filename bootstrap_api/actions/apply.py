@@ -1,0 +1,173 @@
+"""Create or update many objects, all or nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from bootstrap_api.actions import locks, objects, registry
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.conditions import set_initialization
+from bootstrap_api.actions.fetch import Answer, answer_for
+from bootstrap_api.actions.handout import serve
+from bootstrap_api.actions.registry import Kind
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import Fault, Invalid, Refusal
+from bootstrap_api.models import ApiObject, Json, Machine
+from bootstrap_api.schema.documents import Document
+from bootstrap_api.schema.patches import apply_manifest, outline
+from bootstrap_api.schema.paths import printable
+
+
+@dataclass(frozen=True)
+class Options:
+    namespace: str = "default"
+    endpoint: Json | None = None
+    provisioned: bool | None = None
+    dry_run: bool = False
+    field_validation: str = "Warn"
+
+
+@dataclass
+class Applied:
+    objects: list[tuple[Kind, str, ApiObject]] = field(default_factory=list)  # each with its version
+    machines: list[Answer] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Item:
+    document: Document
+    kind: Kind
+    version: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f'{self.kind.schema.kind} "{printable(self.name)}"'
+
+
+def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
+    """Locks every namespace that the documents name. The same request again changes nothing."""
+    result = Applied()
+    items = [
+        item for document in documents if (item := _identify(document, options.namespace, result.warnings))
+    ]
+    _check_request(documents, items, options)
+    scope = locks.whole(*(item.namespace if item.kind.schema.namespaced else item.name for item in items))
+    with change(scope, dry_run=options.dry_run) as tx:
+        admitted = _admit_all(tx, items, options, result.warnings)
+        for item, stored in zip(items, admitted, strict=True):
+            try:
+                obj = _store(tx, item, stored, options)
+            except Refusal as refusal:
+                refusal.args = (f"{_locate(item.document)}: {refusal}",)
+                raise
+            result.objects.append((item.kind, item.version, obj))
+        machines = [obj for _, _, obj in result.objects if isinstance(obj, Machine)]
+        for machine in machines:
+            serve(tx, machine)
+    result.machines = [answer_for(tx, machine) for machine in machines]
+    result.objects = [(kind, version, tx.outcome.latest(obj)) for kind, version, obj in result.objects]
+    result.warnings += tx.outcome.warnings
+    return result
+
+
+def _locate(document: Document, path: str = "") -> str:
+    return f"document {document.number}, line {document.line_of(path) or document.line}"
+
+
+def _identify(document: Document, default_namespace: str, warnings: list[str]) -> _Item | None:
+    value = objects.with_generated_name(document.value)
+    api_version, kind_name, metadata = value.get("apiVersion"), value.get("kind"), value.get("metadata")
+    if not (isinstance(api_version, str) and isinstance(kind_name, str) and api_version and kind_name):
+        raise Refusal(f"{_locate(document)}: an object needs an apiVersion and a kind")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    name, (group, _, version) = objects.text_of(metadata.get("name")), api_version.rpartition("/")
+    kind = next((k for k in registry.KINDS if (k.schema.group, k.schema.kind) == (group, kind_name)), None)
+    if kind is None:
+        warnings.append(
+            f'Skipped {printable(kind_name)} "{printable(name)}": {printable(api_version)} is '
+            "not served for it."
+        )
+        return None
+    if version not in kind.schema.versions:
+        served = " and ".join(kind.schema.versions)
+        raise Refusal(
+            f"{_locate(document, 'apiVersion')}: {kind_name} is served in {served}, not {printable(version)}"
+        )
+    namespace = (
+        objects.text_of(metadata.get("namespace")) or default_namespace if kind.schema.namespaced else ""
+    )
+    return _Item(replace(document, value=objects.placed(value, namespace)), kind, version, namespace, name)
+
+
+def _check_request(documents: Sequence[Document], items: Sequence[_Item], options: Options) -> None:
+    if not documents:
+        raise Refusal("The request holds no objects.")
+    seen: dict[object, _Item] = {}
+    for item in items:
+        first = seen.setdefault((item.kind.model, item.namespace, item.name), item)
+        if first is not item and item.name:
+            raise Refusal(f"{_locate(item.document)}: {item} is also in document {first.document.number}")
+    clusters = sum(item.kind is registry.CLUSTER for item in items)
+    if options.endpoint and clusters != 1:
+        raise Refusal(f"?endpoint= is for the request's one Cluster, and this request holds {clusters}.")
+    if options.provisioned is not None and not clusters:
+        raise Refusal("?provisioned= is for the request's Cluster, and this request holds none.")
+
+
+def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnings: list[str]) -> list[Json]:
+    admitted, faults, faulty = [], list[Fault](), list[_Item]()
+    for item in items:
+        is_storable = "\0" not in item.namespace + item.name  # admission refuses the rest with a path
+        old = tx.get(item.kind.model, item.namespace, item.name) if is_storable else None
+        try:
+            manifest = _merge(item, old, options)
+            result = item.kind.schema.admit(manifest, item.version, old.document() if old else None)
+            warnings += objects.report_admission(result, options.field_validation, f"{item}: ")
+            admitted.append(result.object)
+        except Invalid as invalid:
+            faulty.append(item)
+            for fault in invalid.faults:
+                where = _locate(item.document, fault.field)
+                faults.append(replace(fault, message=f"{fault.message} ({item}, {where})"))
+        except Refusal as refusal:
+            refusal.args = (f"{_locate(item.document)}: {refusal}",)
+            raise
+    if faulty:
+        raise Invalid(faulty[0].kind.schema.kind, printable(faulty[0].name), faults)
+    return admitted
+
+
+def _merge(item: _Item, old: ApiObject | None, options: Options) -> Json:
+    manifest = item.document.value
+    if old:
+        current, last = item.kind.schema.present(old.document(), item.version), old.notes.get("applied", {})
+        is_comparable = last.get("version") == item.version
+        if not is_comparable:  # the manifest then stands for the whole spec
+            current["metadata"] = {**current["metadata"], "annotations": old.annotations}
+        parts = ("metadata", "spec") if is_comparable else ("metadata",)
+        merged = {
+            part: apply_manifest(current.get(part), manifest.get(part) or {}, last.get(part))
+            for part in parts
+            if part in current
+        }
+        manifest = {**manifest, **merged}
+    endpoint = options.endpoint or (old and old.notes.get("givenEndpoint"))
+    if item.kind is registry.CLUSTER and endpoint and isinstance(spec := manifest.get("spec") or {}, dict):
+        manifest = {**manifest, "spec": {**spec, "controlPlaneEndpoint": endpoint}}
+    return manifest
+
+
+def _store(tx: Transaction, item: _Item, stored: Json, options: Options) -> ApiObject:
+    if obj := tx.get(item.kind.model, item.namespace, item.name):
+        objects.update_object(tx, item.kind, obj, stored)
+    else:
+        obj = objects.create_object(tx, item.kind, item.namespace, stored)
+    written = {part: outline(item.document.value.get(part)) for part in ("metadata", "spec")}
+    obj.note(applied={"version": item.version, **written})
+    if item.kind is registry.CLUSTER:
+        if options.endpoint:
+            obj.note(givenEndpoint=obj.spec["controlPlaneEndpoint"])
+        if options.provisioned is not None:
+            set_initialization(tx, obj, infrastructureProvisioned=options.provisioned)
+    return obj

@@ -1,0 +1,62 @@
+"""A write, with all that it unblocks: lock, act, reconcile, commit, then the errands."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+
+from bootstrap_api.actions import locks, store
+from bootstrap_api.actions.bootstrap import reconcile_machine
+from bootstrap_api.actions.cluster_status import reconcile_cluster
+from bootstrap_api.actions.handout import hand_out
+from bootstrap_api.actions.transaction import Outcome, Transaction
+from bootstrap_api.models import Cluster, Machine, Row
+
+# No errand starts later than this after the commit. Celery takes over what is left.
+_ERRAND_SECONDS = 3
+
+# Owners come before what they own.
+_RECONCILERS: dict[type[Row], Callable[[Transaction, Any], None]] = {
+    Cluster: reconcile_cluster,
+    Machine: reconcile_machine,
+}
+
+
+@contextmanager
+def change(scope: locks.Scope, *, dry_run: bool = False, may_dial: bool = True) -> Iterator[Transaction]:
+    """Run the block in one transaction. An exception, like a dry run, stores nothing."""
+    outcome = Outcome(may_dial=may_dial)
+    with _transaction(scope, outcome, commit=not dry_run) as tx:
+        yield tx
+    deadline = time.monotonic() + _ERRAND_SECONDS
+    while outcome.errands and not dry_run and time.monotonic() < deadline:
+        store.release_connection()
+        if step := outcome.errands.pop(0)():
+            next_scope, act = step
+            with _transaction(next_scope, outcome) as next_tx:
+                act(next_tx)
+
+
+@contextmanager
+def _transaction(scope: locks.Scope, outcome: Outcome, *, commit: bool = True) -> Iterator[Transaction]:
+    with transaction.atomic():
+        locks.lock(scope)
+        tx = Transaction(scope, outcome)
+        yield tx
+        _settle(tx)
+        transaction.set_rollback(not commit)
+
+
+def _settle(tx: Transaction) -> None:
+    answers, reconciled = tx.outcome.answers, {}
+    while model := next((model for model in _RECONCILERS if tx.woken[model]), None):
+        for row in tx.woken.pop(model).values():
+            _RECONCILERS[model](tx, row)
+            reconciled[row.uid] = row
+    for uid, (machine, answer) in answers.items():
+        if answer is None or uid in reconciled:
+            machine = reconciled.get(uid, machine)
+            answers[uid] = machine, hand_out(tx, machine)
+    tx.flush()

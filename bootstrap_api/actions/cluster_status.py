@@ -1,0 +1,134 @@
+"""What a Cluster's state means: its conditions, and which of its machines must look again."""
+
+from bootstrap_api import names
+from bootstrap_api.actions.certificates import find_secret, load_key_pairs
+from bootstrap_api.actions.conditions import (
+    Waiting,
+    find_condition,
+    set_condition,
+    set_initialization,
+    set_status,
+)
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.reachability import explain_failure, waiting_for_endpoint
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import Cluster, InitLock, Machine
+from bootstrap_api.names import Purpose
+from bootstrap_api.render.inputs import Path
+from bootstrap_api.render.needs import key_pair_needs
+
+INITIALIZED = "ControlPlaneInitialized"
+
+
+def waiting_for_infrastructure(cluster: Cluster) -> Waiting:
+    return Waiting(
+        "WaitingForInfrastructure",
+        f'Cluster "{cluster.name}" has an infrastructureRef. Once that infrastructure exists, '
+        "apply the Cluster "
+        "with ?provisioned=true, or set its status.initialization.infrastructureProvisioned.",
+    )
+
+
+def mark_initialized(tx: Transaction, cluster: Cluster, how: str) -> None:
+    """Needs the whole namespace. There is no way back; a repeat changes nothing."""
+    if cluster.initialized_at:
+        return
+    cluster.initialized_at = tx.now
+    if lock := tx.get(InitLock, cluster.namespace, cluster.name):
+        tx.delete(lock)
+    record_event(tx, cluster, INITIALIZED, how)
+    tx.wake(cluster)
+
+
+def reconcile_cluster(tx: Transaction, cluster: Cluster) -> None:
+    """Needs the whole namespace. Safe to repeat."""
+    if cluster.adopted:
+        mark_initialized(tx, cluster, "The cluster was adopted while running.")
+    elif _client_says_initialized(cluster):
+        mark_initialized(tx, cluster, "A client set the control plane as initialized.")
+    _report(tx, cluster)
+
+    options = {key: value for key, value in cluster.annotations.items() if key.startswith(names.OWN_PREFIX)}
+    state = {
+        "spec": {key: cluster.spec.get(key) for key in ("controlPlaneEndpoint", "clusterNetwork")},
+        "version": cluster.spec.get("topology", {}).get("version"),
+        "options": options,
+        "flags": [cluster.paused, cluster.provisioned, bool(cluster.initialized_at)],
+    }
+    if state != cluster.notes.get("machinesSaw"):
+        cluster.note(machinesSaw=state)
+        wake_whole_cluster(tx, cluster)
+    elif not cluster.initialized_at and cluster.due_at is None and find_secret(tx, cluster, Purpose.CA):
+        cluster.due_at = tx.now
+
+
+def wake_whole_cluster(tx: Transaction, cluster: Cluster) -> None:
+    """What the machines' data or the way to the cluster is made of has changed."""
+    cluster.failing_since, cluster.due_at = None, tx.now
+    tx.save(cluster)
+    tx.wake_machines(Machine.objects.filter(namespace=cluster.namespace, cluster_name=cluster.name))
+
+
+def _client_says_initialized(cluster: Cluster) -> bool:
+    old_style = cluster.status.get("deprecated", {}).get("v1beta1", {}).get("conditions", [])
+    conditions = [find_condition(cluster, INITIALIZED), *(c for c in old_style if c["type"] == INITIALIZED)]
+    flag = cluster.status.get("initialization", {}).get("controlPlaneInitialized")
+    return bool(flag) or any(condition.get("status") == "True" for condition in conditions)
+
+
+def _report(tx: Transaction, cluster: Cluster) -> None:
+    provisioned = cluster.provisioned
+    for type_, good_reason, wait in (
+        ("InfrastructureReady", "Provisioned", None if provisioned else waiting_for_infrastructure(cluster)),
+        ("CertificatesAvailable", "Available", _why_no_certificates(tx, cluster)),
+        (INITIALIZED, "Initialized", _why_not_initialized(tx, cluster)),
+    ):
+        is_new = set_condition(
+            tx, cluster, type_, not wait, wait.reason if wait else good_reason, str(wait or "")
+        )
+        if is_new and wait and wait.is_fault:
+            record_event(tx, cluster, wait.reason, str(wait), warning=True)
+    set_condition(tx, cluster, "Paused", cluster.paused, "Paused" if cluster.paused else "NotPaused")
+    set_initialization(tx, cluster, controlPlaneInitialized=bool(cluster.initialized_at))
+    if provisioned:
+        set_initialization(tx, cluster, infrastructureProvisioned=True)
+    # kubectl ignores a condition that trails the generation, also one that a visit set.
+    conditions = [{**c, "observedGeneration": cluster.generation} for c in cluster.status["conditions"]]
+    phase = "Provisioned" if provisioned else "Provisioning"
+    set_status(tx, cluster, conditions=conditions, phase=phase, observedGeneration=cluster.generation)
+
+
+def _why_no_certificates(tx: Transaction, cluster: Cluster) -> Waiting | None:
+    # An adopted cluster may take workers alone, and they need no key.
+    path = Path.WORKER_JOIN if cluster.adopted else Path.CONTROL_PLANE_JOIN
+    needs = key_pair_needs(path, {"clusterConfiguration": cluster.notes.get("pkiLayout", {})})
+    present = {purpose: need for purpose, need in needs.items() if find_secret(tx, cluster, purpose)}
+    try:
+        load_key_pairs(tx, cluster, needs if cluster.initialized_at else present)
+    except Waiting as wait:
+        return wait
+    if cluster.initialized_at or present == needs:
+        return None
+    return Waiting("NotGenerated", "Keys that are not supplied are generated for the first control plane.")
+
+
+def _why_not_initialized(tx: Transaction, cluster: Cluster) -> Waiting | None:
+    if cluster.initialized_at:
+        return None
+    if not cluster.provisioned:
+        return waiting_for_infrastructure(cluster)
+    if not cluster.endpoint:
+        return waiting_for_endpoint(cluster)
+    if (failure := explain_failure(cluster)) and failure.reason != "WorkloadUnreachable":
+        return failure
+    if lock := tx.get(InitLock, cluster.namespace, cluster.name):
+        return Waiting(
+            "WaitingForKubeadmInit",
+            f'Machine "{lock.holder_name}" holds the init lock. Boot its host with its data; '
+            f"the service watches {cluster.endpoint} for the control plane.",
+        )
+    return Waiting(
+        "WaitingForControlPlaneMachine",
+        "No machine has taken the init lock. Register a control plane, or read the "
+        "conditions of those there are.",
+    )

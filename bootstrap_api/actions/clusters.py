@@ -1,0 +1,89 @@
+"""What operators do to Clusters and Namespaces."""
+
+import contextlib
+import time
+
+from django.apps import apps
+
+from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.reachability import find_access
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import AlreadyExists, Forbidden
+from bootstrap_api.models import (
+    Cluster,
+    InitLock,
+    JoinToken,
+    Json,
+    KubeadmConfig,
+    Machine,
+    Namespace,
+    Row,
+    Secret,
+)
+from bootstrap_api.names import Purpose
+from bootstrap_api.workload.tokens import delete_token
+from bootstrap_api.workload.transport import WorkloadError, open_transport
+
+_CLEANUP_SECONDS = 3
+
+
+def write_cluster(tx: Transaction, cluster: Cluster, stored: Json) -> None:
+    if not cluster.sealed:
+        for name in (purpose.secret_name(cluster.name) for purpose in Purpose):
+            if tx.get(KubeadmConfig, cluster.namespace, name):
+                raise AlreadyExists(f'KubeadmConfig "{name}" has a name that this Cluster needs for a Secret')
+    cluster.assign(stored)
+    if cluster.notes.get("givenEndpoint") != cluster.spec.get("controlPlaneEndpoint"):
+        cluster.note(givenEndpoint=None)  # a direct edit ends the hold of an earlier `?endpoint=`
+    tx.wake(cluster)
+
+
+def delete_cluster(tx: Transaction, cluster: Cluster) -> None:
+    """Its Machines, with all that is theirs, and its generated keys go with it. Supplied Secrets stay."""
+    namespace = cluster.namespace
+    own = {"namespace": namespace, "cluster_name": cluster.name}
+    _delete_tokens_later(tx, cluster)
+    if lock := tx.get(InitLock, namespace, cluster.name):
+        tx.delete(lock)
+    machines = Machine.objects.filter(**own)
+    tx.delete_all(JoinToken.objects.filter(**own))
+    tx.delete_all(Secret.objects.filter(namespace=namespace, data_of__in=machines.values("name")))
+    tx.delete_all(Secret.objects.filter(namespace=namespace, generated_for=cluster.name))
+    tx.delete_all(KubeadmConfig.objects.filter(namespace=namespace, name__in=machines.values("config_name")))
+    tx.delete_all(machines)
+
+
+def write_namespace(tx: Transaction, namespace: Namespace, stored: Json) -> None:
+    namespace.assign(stored)
+    namespace.status = {**namespace.status, "phase": "Active"}
+
+
+def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
+    if namespace.name == "default":
+        raise Forbidden('Namespace "default" cannot be deleted')
+    for cluster in tx.query(Cluster.objects.filter(namespace=namespace.name)):
+        _delete_tokens_later(tx, cluster)
+    for model in apps.get_app_config("bootstrap_api").get_models():
+        if issubclass(model, Row):
+            tx.delete_all(model._default_manager.filter(namespace=namespace.name))
+
+
+def _delete_tokens_later(tx: Transaction, cluster: Cluster) -> None:
+    """One try, since the credentials go with the Cluster. What it misses expires within the TTL."""
+    generated = JoinToken.objects.filter(
+        namespace=cluster.namespace, cluster_name=cluster.name, supplied=False
+    )
+    if not (values := [token.reveal() for token in generated]) or cluster.failing_since:
+        return
+    try:
+        access = find_access(tx, cluster)
+    except Waiting:
+        return
+
+    def delete_tokens() -> None:
+        deadline = time.monotonic() + _CLEANUP_SECONDS
+        with contextlib.suppress(WorkloadError):
+            while values and time.monotonic() < deadline:
+                delete_token(open_transport(access), values.pop())
+
+    tx.outcome.errands.append(delete_tokens)

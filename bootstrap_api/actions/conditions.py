@@ -1,0 +1,58 @@
+"""Conditions: how an object says what it waits for."""
+
+from typing import Any
+
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import ApiObject, Json
+from bootstrap_api.models.base import format_time
+
+_MESSAGE_CHARACTERS = 4096
+
+
+class Waiting(Exception):
+    """Something cannot be done yet. The message tells the operator what to do."""
+
+    def __init__(self, reason: str, message: str, *, is_fault: bool = False) -> None:
+        super().__init__(message)
+        self.reason, self.is_fault = reason, is_fault
+
+
+def find_condition(obj: ApiObject, type_: str) -> Json:
+    return next((c for c in obj.status.get("conditions", []) if c["type"] == type_), {})
+
+
+def set_condition(
+    tx: Transaction, obj: ApiObject, type_: str, holds: bool, reason: str, message: str = ""
+) -> bool:
+    """Returns whether the status or the reason is new."""
+    old, status = find_condition(obj, type_), str(holds)
+    new = {
+        "type": type_,
+        "status": status,
+        "reason": reason,
+        "message": message[:_MESSAGE_CHARACTERS].replace("\0", "\\0"),  # PostgreSQL stores no NUL
+        "lastTransitionTime": old["lastTransitionTime"]
+        if old.get("status") == status
+        else format_time(tx.now),
+        "observedGeneration": obj.generation,
+    }
+    conditions = obj.status.get("conditions", [])
+    set_status(
+        tx, obj, conditions=[new if c is old else c for c in conditions] if old else [*conditions, new]
+    )
+    return (old.get("status"), old.get("reason")) != (status, reason)
+
+
+def clear_condition(tx: Transaction, obj: ApiObject, type_: str) -> None:
+    if old := find_condition(obj, type_):
+        set_status(tx, obj, conditions=[c for c in obj.status["conditions"] if c is not old] or None)
+
+
+def set_status(tx: Transaction, obj: ApiObject, **fields: Any) -> None:
+    """Replace fields of the status. None removes one."""
+    obj.status = {key: value for key, value in {**obj.status, **fields}.items() if value is not None}
+    tx.save(obj)
+
+
+def set_initialization(tx: Transaction, obj: ApiObject, **flags: bool) -> None:
+    set_status(tx, obj, initialization={**obj.status.get("initialization", {}), **flags})

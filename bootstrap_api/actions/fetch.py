@@ -1,0 +1,78 @@
+"""Read bootstrap data, waiting for it if asked."""
+
+import threading
+import time
+from collections.abc import Iterable
+
+from bootstrap_api.actions import locks, store
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.handout import describe, mark_served, serve
+from bootstrap_api.actions.transaction import Bootstrap, Transaction
+from bootstrap_api.errors import NotFound
+from bootstrap_api.models import Machine, Secret
+
+Answer = tuple[Machine, Bootstrap]
+
+# Each waiting request holds a thread. Past this many in a process, a request is answered at once.
+_waiters = threading.Semaphore(160)
+
+
+def answer_for(tx: Transaction, machine: Machine) -> Answer:
+    """The result of `serve`, once the change has ended."""
+    latest, bootstrap = tx.outcome.answers[machine.uid]
+    return latest, bootstrap or describe(latest)
+
+
+def fetch_bootstrap(seen: Machine) -> Answer:
+    """Locks the machine. Marks its data as served, and revives its token; a repeat is safe."""
+    with change(locks.scope_of(seen)) as tx:
+        machine = tx.require(Machine, seen.namespace, seen.name)
+        if is_held := tx.holds_namespace or locks.scope_of(machine) == locks.scope_of(seen):
+            serve(tx, machine)
+    return answer_for(tx, machine) if is_held else fetch_bootstrap(machine)
+
+
+def await_bootstrap(answer: Answer, deadline: float) -> Answer:
+    """Fetch again until the data is ready or `time.monotonic()` passes the deadline."""
+    machine, bootstrap = answer
+    if bootstrap.ready or time.monotonic() >= deadline or not _waiters.acquire(blocking=False):
+        return answer
+    try:
+        pause, still_waiting = 0.02, Machine.objects.filter(id=machine.id, data_ready=False)
+        while not bootstrap.ready and (left := deadline - time.monotonic()) > 0:
+            store.release_connection()
+            time.sleep(min(pause, left))
+            if pause >= left or not still_waiting.exists():
+                machine, bootstrap = fetch_bootstrap(machine)
+            pause = min(pause * 1.5, 1)
+    finally:
+        _waiters.release()
+    return machine, bootstrap
+
+
+def fetch_data_secret(secret: Secret) -> Secret:
+    """A read of the published Secret is a fetch like any other. Returns the Secret as it then is."""
+    machine, bootstrap = fetch_bootstrap(Transaction().require(Machine, secret.namespace, secret.data_of))
+    if bootstrap.data.encode() == secret.read("value"):
+        return secret
+    if bootstrap.ready:  # it was regenerated on the way
+        return Transaction().require(Secret, machine.namespace, secret.name)
+    raise NotFound(f'Secret "{secret.name}" is not ready: {bootstrap.message}')
+
+
+def note_secrets_listed(secrets: Iterable[Secret]) -> list[Secret]:
+    """A list carries data too. Returns the Secrets without any that was withdrawn meanwhile."""
+    listed = {secret.id: secret for secret in secrets}
+    for namespace in {secret.namespace for secret in listed.values() if secret.data_of}:
+        published = {s.id: s.data_of for s in listed.values() if s.data_of and s.namespace == namespace}
+        with change(locks.whole(namespace)) as tx:
+            for id_ in published.keys() - set(
+                Secret.objects.filter(id__in=published).values_list("id", flat=True)
+            ):
+                del listed[id_], published[id_]
+            unserved = Machine.objects.filter(
+                namespace=namespace, name__in=published.values(), served_at=None
+            )
+            for machine in tx.query(unserved):
+                mark_served(tx, machine)
+    return list(listed.values())

@@ -1,0 +1,56 @@
+"""The right to run `kubeadm init`: one holder a Cluster, and no timeout."""
+
+from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import Cluster, InitLock, Machine
+
+
+def find_own_lock(tx: Transaction, machine: Machine) -> InitLock | None:
+    lock = tx.get(InitLock, machine.namespace, machine.cluster_name)
+    return lock if lock and lock.holder_uid == machine.uid else None
+
+
+def acquire_init_lock(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
+    """Locks the Cluster's row. Raises Waiting if another machine holds the lock; a repeat is safe."""
+    Cluster.objects.select_for_update().filter(id=cluster.id).exists()
+    lock = tx.first(InitLock, namespace=cluster.namespace, name=cluster.name)
+    if lock is None:
+        tx.save(
+            InitLock(
+                namespace=cluster.namespace,
+                name=cluster.name,
+                holder_uid=machine.uid,
+                holder_name=machine.name,
+                created_at=tx.now,
+            )
+        )
+        tx.wake(cluster)
+    elif lock.holder_uid != machine.uid:
+        raise Waiting(
+            "WaitingForControlPlane",
+            f'Machine "{lock.holder_name}" holds the init lock. Boot its host; this machine joins once that '
+            "control plane answers. If that host is lost, delete or reset its Machine.",
+        )
+
+
+def release_init_lock(tx: Transaction, machine: Machine, why: str) -> None:
+    """Free the lock if this machine holds it, and give the other control planes their chance."""
+    if not (lock := find_own_lock(tx, machine)):
+        return
+    # One that was taken in this very transaction has kept nobody waiting.
+    was_seen = lock.created_at != tx.now
+    tx.delete(lock)
+    if lock.fetched_at:
+        tx.outcome.warnings.append(
+            f'Machine "{machine.name}" held the init lock and its data was fetched. Stop its host before '
+            "another control plane boots, or two hosts will each start a cluster."
+        )
+    if was_seen and (cluster := tx.get(Cluster, machine.namespace, machine.cluster_name)):
+        message = f'Machine "{machine.name}" no longer holds the init lock: {why}.'
+        record_event(tx, cluster, "InitLockReleased", message, warning=bool(lock.fetched_at))
+        tx.wake(cluster)
+        others = Machine.objects.filter(
+            namespace=cluster.namespace, cluster_name=cluster.name, control_plane=True
+        )
+        tx.wake_machines(others.exclude(uid=machine.uid))

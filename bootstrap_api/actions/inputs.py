@@ -1,0 +1,96 @@
+"""Collect what a machine's data is made of, from its config, its Cluster and the Secrets it names."""
+
+import hashlib
+import json
+
+from bootstrap_api import names
+from bootstrap_api.actions.certificates import find_secret
+from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import ApiObject, Cluster, Json, KubeadmConfig, Machine, Secret
+from bootstrap_api.render import needs
+from bootstrap_api.render.inputs import Inputs, Path
+
+_OPTIONS = (names.DELIVERY, names.ON_ERROR, names.IGNITION_VERSION)
+
+
+def find_options(*nearest_first: ApiObject) -> dict[str, str]:
+    """The `bootstrap-api/` annotations in force."""
+    return {
+        key: obj.annotations[key]
+        for obj in reversed(nearest_first)
+        for key in _OPTIONS
+        if key in obj.annotations
+    }
+
+
+def gather_inputs(
+    tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig, path: Path
+) -> Inputs:
+    """All but the keys and the token. Raises Waiting for what is missing or faulty."""
+    spec, options = _spec_for(cluster, config, path), find_options(config, machine, cluster)
+    if not (version := _find_version(cluster, machine)):
+        message = "Set the Machine's spec.version: it decides which kubeadm API the data is written for."
+        raise Waiting("VersionMissing", message, is_fault=True)
+    if faults := needs.find_faults(path, spec, version, options):
+        listed = "; ".join(f"spec.{fault}" for fault in faults)
+        raise Waiting("InvalidConfig", f'KubeadmConfig "{config.name}": {listed}', is_fault=True)
+    return Inputs(
+        path=path,
+        spec=spec,
+        version=version,
+        cluster_name=cluster.name,
+        endpoint=cluster.endpoint,
+        cluster_network=cluster.spec.get("clusterNetwork", {}),
+        annotations=options,
+        secrets={ref: _read_secret(tx, machine.namespace, *ref) for ref in needs.secret_references(spec)},
+    )
+
+
+def digest_inputs(
+    tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig, path: Path
+) -> str:
+    """Changes when the data would. It never waits: a missing part is one more difference."""
+    read = [
+        (tx.get(Secret, machine.namespace, name), key) for name, key in needs.secret_references(config.spec)
+    ]
+    purposes = needs.key_pair_needs(path, config.spec)
+    read += [(find_secret(tx, cluster, purpose), "tls.crt") for purpose in purposes]
+    parts = [
+        config.spec,
+        machine.control_plane,
+        _find_version(cluster, machine),
+        cluster.endpoint,
+        cluster.spec.get("clusterNetwork") if path is Path.INIT else None,
+        find_options(config, machine, cluster),
+        [secret and secret.body.get("data", {}).get(key) for secret, key in read],
+    ]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def reads_cluster_keys(spec: Json) -> bool:
+    """Whether the spec copies a Cluster's private key or kubeconfig onto the host."""
+    references = needs.secret_references(spec)
+    return any(key in ("tls.key", "value") and names.clusters_reserving(name) for name, key in references)
+
+
+def _find_version(cluster: Cluster, machine: Machine) -> str:
+    return str(machine.spec.get("version") or cluster.spec.get("topology", {}).get("version") or "")
+
+
+def _spec_for(cluster: Cluster, config: KubeadmConfig, path: Path) -> Json:
+    layout = cluster.notes.get("pkiLayout") if path is Path.CONTROL_PLANE_JOIN else None
+    if not layout:
+        return config.spec
+    return {**config.spec, "clusterConfiguration": {**layout, **config.spec.get("clusterConfiguration", {})}}
+
+
+def _read_secret(tx: Transaction, namespace: str, name: str, key: str) -> bytes:
+    secret = tx.get(Secret, namespace, name)
+    if secret is None:
+        raise Waiting("WaitingForSecret", f'Secret "{name}" does not exist. Create it with the key "{key}".')
+    if secret.data_of:
+        raise Waiting("InvalidConfig", f'Secret "{name}" is a machine\'s bootstrap data.', is_fault=True)
+    if (content := secret.read(key)) is None:
+        raise Waiting("WaitingForSecret", f'Secret "{name}" has no key "{key}". Add it.')
+    return content

@@ -1,0 +1,134 @@
+"""Tell which Node is which Machine's, and close a machine's bootstrap when it has joined."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.reachability import schedule_visit
+from bootstrap_api.actions.tokens import retire_token
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import Cluster, JoinToken, Json, Machine
+from bootstrap_api.render.inputs import Path
+from bootstrap_api.workload.members import Node, NodeRequest
+
+NODE_POLL = timedelta(seconds=3)
+
+_LITERAL_NAME = re.compile(r"[A-Za-z0-9.-]{1,253}")
+
+
+@dataclass(frozen=True)
+class Awaited:
+    """A machine whose Node is looked for."""
+
+    name: str
+    awaited_since: datetime
+    node_name: str
+    provider_id: str = ""
+    token_id: str = ""
+    token_is_supplied: bool = False
+    not_before: datetime | None = None  # an older Node may be left from the host's last life
+    last_node_uid: str = ""
+
+
+def await_node(tx: Transaction, cluster: Cluster, machine: Machine, configuration: Json) -> None:
+    """Start looking for the machine's Node. `configuration` is its init or join configuration."""
+    if machine.joined_at or machine.awaited_since:
+        return
+    name = configuration.get("nodeRegistration", {}).get("name", "")
+    machine.expected_node = name.lower() if _LITERAL_NAME.fullmatch(name) else machine.name
+    machine.awaited_since = tx.now
+    schedule_visit(tx, cluster, tx.now + NODE_POLL)
+
+
+def list_awaited(cluster: Cluster) -> list[Awaited]:
+    own = {"namespace": cluster.namespace, "cluster_name": cluster.name}
+    rows = JoinToken.objects.filter(**own).values_list("machine_uid", "token_id", "supplied", "born_at")
+    tokens = {row[0]: row[1:] for row in rows}
+    machines = Machine.objects.filter(**own, awaited_since__isnull=False).order_by("id")
+    columns = ("uid", "name", "awaited_since", "expected_node", "provider_id", "data_path", "last_node_uid")
+    awaited = []
+    for uid, name, since, node_name, provider_id, path, last_node_uid in machines.values_list(*columns):
+        assert since is not None
+        token_id, supplied, born_at = tokens.get(uid, ("", False, None))
+        # The first control plane has no older cluster behind it; a machine with its own data may be long up.
+        not_before = since.replace(microsecond=0) if path and path != Path.INIT else None
+        if born_at and not supplied:
+            not_before = born_at
+        awaited.append(
+            Awaited(name, since, node_name, provider_id, token_id, supplied, not_before, last_node_uid)
+        )
+    return awaited
+
+
+def match_nodes(
+    awaited: Sequence[Awaited], nodes: Iterable[Node], requests: Iterable[NodeRequest], taken: set[str]
+) -> dict[Awaited, Node]:
+    """By the certificate request that a machine's token made, else by provider ID, else by name.
+
+    `taken` names the Nodes that already have a Machine: only a request can take one over.
+    """
+    by_name = {node.name: node for node in nodes}
+    by_provider = {node.provider_id: node for node in by_name.values() if node.provider_id}
+    by_token: dict[str, list[NodeRequest]] = {}
+    for request in requests:
+        by_token.setdefault(request.token_id, []).append(request)
+    users = Counter(machine.token_id for machine in awaited)
+
+    def is_new(machine: Awaited, node: Node) -> bool:
+        return node.uid != machine.last_node_uid and (
+            not machine.not_before or node.created_at >= machine.not_before
+        )
+
+    def requested(machine: Awaited) -> list[Node]:
+        return [
+            node
+            for request in by_token.get(machine.token_id, ())
+            if (node := by_name.get(request.node_name))
+            and not (
+                machine.token_is_supplied and machine.not_before and request.created_at < machine.not_before
+            )
+            # With an old Node in place, only the certificate shows that the kubelet is done with the token.
+            and (request.issued or is_new(machine, node))
+        ]
+
+    def by_own_request(machine: Awaited) -> Node | None:
+        return None if machine.token_is_supplied else next(iter(requested(machine)), None)
+
+    def if_free(machine: Awaited, node: Node | None) -> Node | None:
+        return (
+            node
+            if node and node.name not in taken and (is_new(machine, node) or node in requested(machine))
+            else None
+        )
+
+    def by_supplied_request(machine: Awaited) -> Node | None:
+        """A supplied token may be shared, so its request names a machine only if no other has it."""
+        is_alone = machine.token_is_supplied and users[machine.token_id] == 1
+        return (
+            next((node for node in requested(machine) if node.name not in taken), None) if is_alone else None
+        )
+
+    matches: dict[Awaited, Node] = {}
+    taken = set(taken)
+    for rule in (
+        by_own_request,
+        lambda machine: if_free(machine, by_provider.get(machine.provider_id)),
+        lambda machine: if_free(machine, by_name.get(machine.node_name)),
+        by_supplied_request,
+    ):
+        for machine in awaited:
+            if machine not in matches and (node := rule(machine)):
+                matches[machine] = node
+                taken.add(node.name)
+    return matches
+
+
+def record_join(tx: Transaction, machine: Machine, node_name: str, node_uid: str = "") -> None:
+    machine.node_name, machine.last_node_uid = node_name, node_uid
+    machine.joined_at, machine.awaited_since = tx.now, None
+    retire_token(tx, machine)
+    record_event(tx, machine, "NodeJoined", f'Node "{node_name}" has joined.')
+    tx.wake(machine)

@@ -1,0 +1,149 @@
+"""What operators do to Machines and KubeadmConfigs."""
+
+from bootstrap_api import names
+from bootstrap_api.actions.data import withdraw_data
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.init_lock import release_init_lock
+from bootstrap_api.actions.joins import record_join
+from bootstrap_api.actions.machine_status import report_unused_config
+from bootstrap_api.actions.secrets import check_config_name
+from bootstrap_api.actions.tokens import find_token, retire_token
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import AlreadyExists, Conflict
+from bootstrap_api.models import Cluster, JoinToken, Json, KubeadmConfig, Machine
+from bootstrap_api.render import needs
+from bootstrap_api.render.inputs import Path
+from bootstrap_api.schema import kubeadm_config
+
+
+def config_named_by(spec: Json) -> str | None:
+    reference = spec["bootstrap"].get("configRef", {})
+    is_ours = (
+        reference.get("kind") == "KubeadmConfig" and reference.get("apiGroup") == kubeadm_config.SCHEMA.group
+    )
+    return reference["name"] if is_ours else None
+
+
+def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
+    spec, is_new = stored["spec"], not machine.sealed
+    config_name, bootstrap = config_named_by(spec), spec["bootstrap"]
+    was_own = "" if is_new else machine.own_data_secret
+    own = bootstrap.get("dataSecretName", "")
+    if own == config_name and not is_new and not was_own:
+        own = ""  # the client sent back the name that the service had filled in
+    if not is_new and (config_name, own) != (machine.config_name, was_own):
+        _change_source(tx, machine)
+    if config_name != machine.config_name and (other := _find_user(tx, machine.namespace, config_name)):
+        raise AlreadyExists(f'KubeadmConfig "{config_name}" is already used by Machine "{other.name}"')
+
+    bootstrap = {key: value for key, value in bootstrap.items() if key != "dataSecretName"}
+    if data_secret := own or (machine.data_path and config_name):
+        bootstrap["dataSecretName"] = data_secret
+    machine.assign({**stored, "spec": {**spec, "bootstrap": bootstrap}})
+    machine.note(dataSecretIsOurs=bool(machine.data_path) or None)
+    machine.cluster_name, machine.config_name = spec["clusterName"], config_name
+    machine.control_plane = names.CONTROL_PLANE_LABEL in machine.labels
+    machine.provider_id = spec.get("providerID", "").replace("\0", "")
+    tx.wake(machine)
+
+
+def write_machine_status(tx: Transaction, machine: Machine) -> None:
+    """A client may report a join that the service cannot see."""
+    if (node_name := machine.status.get("nodeRef", {}).get("name")) and not machine.joined_at:
+        record_join(tx, machine, node_name)
+    tx.wake(machine)
+
+
+def delete_machine(tx: Transaction, machine: Machine) -> None:
+    """Its config, data and token go with it. The Cluster's keys stay."""
+    _forget_data(tx, machine)
+    _warn_of_etcd_member(tx, machine)
+    if machine.config_name and (config := tx.get(KubeadmConfig, machine.namespace, machine.config_name)):
+        tx.delete(config)
+    release_init_lock(tx, machine, "it was deleted")
+
+
+def reset_machine(tx: Transaction, machine: Machine) -> None:
+    """The host is being reinstalled. Needs the whole namespace; each call issues a new token."""
+    cluster = tx.get(Cluster, machine.namespace, machine.cluster_name)
+    if (cluster and cluster.paused) or names.PAUSED in machine.annotations:
+        raise Conflict(f'Machine "{machine.name}" is paused, so it would get no new data. Unpause it first.')
+    _forget_data(tx, machine)
+    _warn_of_etcd_member(tx, machine)
+    machine.node_name, machine.joined_at, machine.token_revoked = "", None, False
+    record_event(tx, machine, "Reset", "The machine was reset for a reinstall of its host.")
+    tx.wake(machine)  # ahead of the other control planes, so that a holder may take the lock again
+    release_init_lock(tx, machine, "it was reset")
+
+
+def revoke_token(tx: Transaction, machine: Machine) -> None:
+    """Delete the join token, and issue none until a reset. Needs the whole namespace; a repeat is safe."""
+    if machine.token_revoked or machine.joined_at:
+        return
+    if machine.data_path == Path.INIT or machine.own_data_secret:
+        raise Conflict(
+            f'Machine "{machine.name}" has no join token: its data is not join data from this service.'
+        )
+    config = tx.get(KubeadmConfig, machine.namespace, machine.config_name) if machine.config_name else None
+    token = find_token(tx, machine)
+    if token.supplied if token else config and not needs.needs_token(config.spec):
+        raise Conflict(
+            f'Machine "{machine.name}" joins with a credential that its config supplies, which this service '
+            "never deletes. Delete that in the workload cluster."
+        )
+    _forget_data(tx, machine)
+    machine.token_revoked = True
+    record_event(tx, machine, "TokenRevoked", "The join token was revoked.")
+    tx.wake(machine)
+
+
+def has_undeleted_token(machine: Machine) -> bool:
+    return JoinToken.objects.filter(namespace=machine.namespace, name=machine.name, machine_uid=None).exists()
+
+
+def write_config(tx: Transaction, config: KubeadmConfig, stored: Json) -> None:
+    if not config.sealed:
+        check_config_name(tx, config.namespace, config.name)
+    config.assign(stored)
+    refresh_config(tx, config)
+
+
+def refresh_config(tx: Transaction, config: KubeadmConfig) -> None:
+    if machine := _find_user(tx, config.namespace, config.name):
+        tx.wake(machine)
+    else:
+        report_unused_config(tx, config)
+
+
+def delete_config(tx: Transaction, config: KubeadmConfig) -> None:
+    if machine := _find_user(tx, config.namespace, config.name):
+        _forget_data(tx, machine)
+        tx.wake(machine)
+
+
+def _find_user(tx: Transaction, namespace: str, config_name: str | None) -> Machine | None:
+    return tx.first(Machine, namespace=namespace, config_name=config_name) if config_name else None
+
+
+def _forget_data(tx: Transaction, machine: Machine) -> None:
+    retire_token(tx, machine)
+    withdraw_data(tx, machine)
+
+
+def _change_source(tx: Transaction, machine: Machine) -> None:
+    if machine.served_at:
+        raise Conflict(
+            f'The data of Machine "{machine.name}" has been handed out, so its spec.bootstrap cannot change. '
+            "Delete the Machine and make it anew."
+        )
+    _forget_data(tx, machine)
+    if machine.config_name and (config := tx.get(KubeadmConfig, machine.namespace, machine.config_name)):
+        report_unused_config(tx, config)
+
+
+def _warn_of_etcd_member(tx: Transaction, machine: Machine) -> None:
+    if machine.control_plane and machine.joined_at:
+        tx.outcome.warnings.append(
+            f'Machine "{machine.name}" is a control plane that has joined. Its etcd member '
+            "remains until you remove it."
+        )

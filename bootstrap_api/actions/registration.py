@@ -1,0 +1,115 @@
+"""Register one machine in one call: its Machine, its KubeadmConfig and, if it can be had, its data."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from bootstrap_api import names
+from bootstrap_api.actions import locks, registry
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.fetch import Answer, answer_for
+from bootstrap_api.actions.handout import serve
+from bootstrap_api.actions.inputs import find_options, reads_cluster_keys
+from bootstrap_api.actions.secrets import check_config_name
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import AlreadyExists, Fault, Forbidden, Invalid
+from bootstrap_api.models import ApiToken, Cluster, Json, KubeadmConfig, KubeadmConfigTemplate, Machine, Role
+from bootstrap_api.render import needs
+from bootstrap_api.render.inputs import Path
+
+
+def register_machine(
+    caller: ApiToken, namespace: str, cluster_name: str, request: Json, *, dry_run: bool = False
+) -> tuple[bool, Answer, list[str]]:
+    """Whether the machine is new, its answer, and warnings. The same request again changes nothing."""
+    name, is_worker = request["name"], request["role"] == "worker"
+    digest = hashlib.sha256(json.dumps([cluster_name, request], sort_keys=True).encode()).hexdigest()
+    with change(
+        locks.one_worker(namespace, name) if is_worker else locks.whole(namespace), dry_run=dry_run
+    ) as tx:
+        cluster = tx.require(Cluster, namespace, cluster_name)
+        machine = tx.get(Machine, namespace, name)
+        if is_new := machine is None:
+            machine = _create(tx, caller, cluster, request)
+            machine.note(registration=digest)
+        assert machine is not None
+        is_anothers = caller.role == Role.REGISTRAR and machine.registered_by != caller.uid
+        if machine.notes.get("registration") != digest or machine.config_name != name or is_anothers:
+            raise AlreadyExists(f'Machine "{name}" already exists, and was not made by this same request')
+        serve(tx, machine)
+    return is_new, answer_for(tx, machine), tx.outcome.warnings
+
+
+def _create(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) -> Machine:
+    namespace, name = cluster.namespace, request["name"]
+    if tx.get(KubeadmConfig, namespace, name):
+        raise AlreadyExists(f'KubeadmConfig "{name}" already exists')
+    check_config_name(tx, namespace, name)
+    content = _find_template(tx, caller, cluster, request) if "configTemplate" in request else {}
+
+    machine = Machine(namespace=namespace, name=name, registered_by=caller.uid)
+    registry.MACHINE.write(tx, machine, _admit_machine(cluster, request))
+    schema = registry.MACHINE.schema
+    owner = {"apiVersion": schema.api_version(schema.versions[0]), "kind": "Machine", "name": name}
+    metadata = {
+        **content.get("metadata", {}),
+        "ownerReferences": [{**owner, "uid": str(machine.uid), "controller": True}],
+    }
+    config = KubeadmConfig(namespace=namespace, name=name)
+    config.assign({"metadata": metadata, "spec": content.get("spec") or request.get("config") or {}})
+    tx.save(config)
+
+    # Which way a control plane goes is not known before the cluster is up; its condition will tell.
+    if not machine.control_plane or cluster.initialized_at:
+        path = Path.CONTROL_PLANE_JOIN if machine.control_plane else Path.WORKER_JOIN
+        if faults := needs.find_faults(
+            path, config.spec, request["version"], find_options(config, machine, cluster)
+        ):
+            where = "configTemplate: spec.template.spec" if content else "config"
+            raise Invalid(
+                "Machine", name, [replace(fault, field=f"{where}.{fault.field}") for fault in faults]
+            )
+    return machine
+
+
+def _admit_machine(cluster: Cluster, request: Json) -> Json:
+    role = {} if request["role"] == "worker" else {names.CONTROL_PLANE_LABEL: ""}
+    labels = {**role, **request.get("labels", {})}
+    if labels.get(names.CLUSTER_NAME_LABEL, cluster.name) != cluster.name:
+        fault = Fault(
+            f"labels[{names.CLUSTER_NAME_LABEL}]", f'must be "{cluster.name}", the Cluster in the path'
+        )
+        raise Invalid("Machine", request["name"], [fault])
+    reference = {"apiGroup": registry.CONFIG.schema.group, "kind": "KubeadmConfig", "name": request["name"]}
+    document = {
+        "metadata": {
+            "name": request["name"],
+            "labels": labels,
+            "annotations": request.get("annotations", {}),
+        },
+        "spec": {
+            "clusterName": cluster.name,
+            "version": request["version"],
+            "bootstrap": {"configRef": reference},
+        },
+    }
+    return registry.MACHINE.schema.admit(document, "v1beta2").object
+
+
+def _find_template(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) -> Json:
+    name = request["configTemplate"]
+    template = tx.get(KubeadmConfigTemplate, cluster.namespace, name)
+    if template is None:
+        fault = Fault(
+            "configTemplate", f'KubeadmConfigTemplate "{name}" does not exist', "FieldValueNotFound"
+        )
+        raise Invalid("Machine", request["name"], [fault])
+    content: Json = template.spec.get("template", {})
+    if caller.role == Role.REGISTRAR:
+        if template.labels.get(names.CLUSTER_NAME_LABEL, cluster.name) != cluster.name:
+            raise Forbidden(f'KubeadmConfigTemplate "{name}" is labelled for another Cluster')
+        if reads_cluster_keys(content.get("spec", {})):
+            raise Forbidden(
+                f'KubeadmConfigTemplate "{name}" copies a Cluster\'s key, which a registrar may not obtain'
+            )
+    return content

@@ -1,0 +1,59 @@
+"""The database as a whole: its encryption key, its version counter and its connections."""
+
+from django.db import connection, transaction
+
+from bootstrap_api import sealing
+from bootstrap_api.errors import Refusal
+from bootstrap_api.models import Store
+
+_KEY_CHECK = b"key check"
+
+
+def has_sealed_data() -> bool:
+    return Store.objects.exclude(key_check=b"").exists()
+
+
+def check_encryption_key() -> None:
+    """Refuse keys that cannot open this store. The first call binds a new store to the key in use."""
+    with transaction.atomic():
+        store, _ = Store.objects.select_for_update().get_or_create()
+        if not store.key_check:
+            store.key_check = sealing.seal(b"", _KEY_CHECK)
+            store.save(update_fields=["key_check"])
+    try:
+        sealing.unseal(store.key_check, _KEY_CHECK)
+    except sealing.CannotUnseal:
+        raise Refusal(
+            "This database was encrypted with another key. Restore its encryption-key file, "
+            "or give that key in BOOTSTRAP_API_ENCRYPTION_KEYS."
+        ) from None
+
+
+def draw_versions(count: int) -> list[int]:
+    """New resource versions, in rising order."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("SELECT nextval('bootstrap_api_version') FROM generate_series(1, %s)", [count])
+            return sorted(row[0] for row in cursor.fetchall())
+        cursor.execute(
+            "INSERT INTO bootstrap_api_store (id, key_check, last_version) VALUES (1, x'', "
+            "%s) ON CONFLICT (id) "
+            "DO UPDATE SET last_version = last_version + excluded.last_version RETURNING last_version",
+            [count],
+        )
+        [(last,)] = cursor.fetchall()
+    return list(range(last - count + 1, last + 1))
+
+
+def latest_version() -> int:
+    if connection.vendor != "postgresql":
+        return Store.objects.values_list("last_version", flat=True).first() or 0
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT last_value FROM bootstrap_api_version")
+        return int(cursor.fetchone()[0])
+
+
+def release_connection() -> None:
+    """Hand the connection back to the pool before sleeping or dialling: threads outnumber connections."""
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+        connection.close()

@@ -1,0 +1,231 @@
+"""Join tokens: stored here, then made in the workload cluster, then served, and alive until used."""
+
+import threading
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from bootstrap_api import pki
+from bootstrap_api.actions import locks
+from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condition
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.reachability import explain_failure, find_access, record_contact, schedule_visit
+from bootstrap_api.actions.transaction import Step, Transaction
+from bootstrap_api.models import Cluster, JoinToken, Machine
+from bootstrap_api.workload import tokens as workload
+from bootstrap_api.workload.tokens import Found, State
+from bootstrap_api.workload.transport import Transport, WorkloadError, open_transport
+
+TOKEN_USABLE = "TokenUsable"
+WAITING_FOR_TOKEN = "WaitingForToken"
+LAPSE = timedelta(days=1)
+
+# Celery leaves a token alone this long, while the request that wants it is at work.
+_HEAD_START = timedelta(seconds=2)
+# A cluster that has just begun to hang can hold no more of a process's threads than this.
+_dialling: dict[object, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(32))
+
+
+def time_to_live() -> timedelta:
+    return timedelta(seconds=settings.TOKEN_TTL)
+
+
+def is_live(token: JoinToken, at: datetime) -> bool:
+    return token.expires_at is not None and token.expires_at > at
+
+
+def find_token(tx: Transaction, machine: Machine) -> JoinToken | None:
+    return tx.first(JoinToken, machine_uid=machine.uid)
+
+
+def provide_token(tx: Transaction, cluster: Cluster, machine: Machine) -> str:
+    """The machine's generated token, or Waiting until the cluster has it. A repeat makes no second one."""
+    token = _keep_token(tx, machine, supplied="")
+    if not is_live(token, tx.now):
+        raise request_sync(tx, cluster, machine, token)
+    return token.reveal()
+
+
+def follow_supplied_token(tx: Transaction, cluster: Cluster, machine: Machine, value: str) -> None:
+    """Have a token of the user's own extended, in place of any other."""
+    if pki.JOIN_TOKEN.fullmatch(value):
+        _keep_token(tx, machine, supplied=value)
+        schedule_visit(tx, cluster, tx.now)
+    else:
+        retire_token(tx, machine)
+
+
+def retire_token(tx: Transaction, machine: Machine) -> None:
+    """Part the machine from its token, and have a generated one deleted in the cluster."""
+    if not (token := find_token(tx, machine)):
+        return
+    clear_condition(tx, machine, TOKEN_USABLE)
+    cluster = tx.get(Cluster, machine.namespace, machine.cluster_name)
+    if token.supplied or cluster is None:
+        tx.delete(token)
+    else:
+        token.machine_uid = None
+        request_sync(tx, cluster, machine, token)
+
+
+def request_sync(tx: Transaction, cluster: Cluster, machine: Machine, token: JoinToken) -> Waiting:
+    """Have the cluster brought in line with the token: after the commit if it answers, else by Celery.
+
+    Returns what to tell a client that is waiting for it.
+    """
+    wait = explain_failure(cluster)
+    try:
+        access = find_access(tx, cluster)
+    except Waiting as missing:
+        wait = missing
+    outcome, purpose = tx.outcome, (token.uid, token.machine_uid)
+    # A write that merely passes by a token that is on its way must not wait for the cluster too.
+    is_wanted = token.id is None or token.machine_uid is None or machine.uid in outcome.answers
+    inline = is_wanted and outcome.may_dial and not wait and purpose not in outcome.tried
+    due_at = tx.now + _HEAD_START if inline else tx.now
+    token.due_at = min(due_at, token.due_at or due_at)
+    tx.save(token)
+    schedule_visit(tx, cluster, token.due_at)
+
+    def dial() -> Step | None:
+        if cluster.uid in outcome.tried or not _dialling[cluster.uid].acquire(blocking=False):
+            return None
+        try:
+            found = sync_token(open_transport(access), token)
+        except WorkloadError as error:
+            outcome.tried.add(cluster.uid)
+            failure = error
+            return locks.whole(cluster.namespace), lambda later: _record_failure(
+                later, cluster, machine, failure
+            )
+        finally:
+            _dialling[cluster.uid].release()
+        return locks.scope_of(machine), lambda later: record_sync(later, token, found)
+
+    if inline:
+        outcome.tried.add(purpose)
+        outcome.errands.append(dial)
+    return wait or Waiting(
+        WAITING_FOR_TOKEN, "The join token is being made in the workload cluster. Ask again."
+    )
+
+
+def sync_token(api: Transport, token: JoinToken) -> Found:
+    """The network half: delete, create or extend the token's Secret."""
+    value, expires_at = token.reveal(), (timezone.now() + time_to_live()).replace(microsecond=0)
+    if token.machine_uid is None:
+        return workload.delete_token(api, value)
+    if token.supplied or token.refreshed_at:
+        found = workload.extend_token(api, value, expires_at)
+        if token.supplied or found.state is not State.ABSENT:
+            return found
+    return workload.create_token(
+        api, value, expires_at, f"bootstrap-api: Machine {token.namespace}/{token.name}"
+    )
+
+
+def record_sync(tx: Transaction, synced: JoinToken, found: Found) -> None:
+    """The database half. The token may have been retired, or even dropped, while the call was out."""
+    token = tx.first(JoinToken, id=synced.id)
+    if synced.machine_uid is None:
+        if token:
+            tx.delete(token)
+    elif token is None or token.machine_uid is None:
+        if found.state is State.CREATED:
+            _retire_again(tx, synced)
+    elif token.token_id == synced.token_id:
+        _record_refresh(tx, token, found)
+
+
+def lapse_token(tx: Transaction, seen: JoinToken) -> None:
+    """Stop extending a token that nobody has used or fetched for a day."""
+    token = tx.first(JoinToken, id=seen.id, machine_uid__isnull=False, lapses_at__lte=tx.now)
+    if token is None:
+        return
+    machine = tx.require(Machine, token.namespace, token.name)
+    if machine.data_ready:
+        token.due_at = None
+        message = (
+            "No Node joined within a day, so the token is no longer extended. Fetch the data to revive it."
+        )
+        _report_unusable(tx, machine, "TokenLapsed", message)
+    else:
+        token.lapses_at = tx.now + LAPSE
+    tx.save(token)
+
+
+def _keep_token(tx: Transaction, machine: Machine, supplied: str) -> JoinToken:
+    token = find_token(tx, machine) if machine.id else None
+    if token and (token.reveal() if token.supplied else "") == supplied:
+        return token
+    if token:
+        retire_token(tx, machine)
+    token = JoinToken(
+        namespace=machine.namespace,
+        name=machine.name,
+        machine_uid=machine.uid,
+        cluster_name=machine.cluster_name,
+        supplied=bool(supplied),
+        lapses_at=tx.now + LAPSE,
+        due_at=tx.now if supplied else None,
+    )
+    token.conceal(supplied or pki.new_join_token())
+    tx.save(token)
+    return token
+
+
+def _record_refresh(tx: Transaction, token: JoinToken, found: Found) -> None:
+    machine = tx.require(Machine, token.namespace, token.name)
+    token.due_at = tx.now + time_to_live() / 3  # two more tries fit in before it would expire
+    tx.save(token)
+    if found.state in (State.LIVE, State.CREATED):
+        if found.state is State.CREATED and token.born_at:
+            record_event(
+                tx, machine, "TokenRecreated", "The join token's Secret was gone, and was made again."
+            )
+        token.born_at = token.born_at or found.created_at
+        token.refreshed_at, token.expires_at = tx.now, found.expires_at or tx.now + time_to_live()
+        before = machine.status
+        clear_condition(tx, machine, TOKEN_USABLE)
+        if machine.status != before or not machine.data_ready or machine.uid in tx.outcome.answers:
+            tx.wake(machine)
+    elif token.supplied:
+        message = "The workload cluster does not have the token that this config supplies. Create it there."
+        _report_unusable(tx, machine, "SuppliedTokenMissing", message)
+    elif machine.data_ready:
+        token.expires_at = None
+        message = "Another token in the workload cluster has taken this one's ID. Reset the machine."
+        _report_unusable(tx, machine, "TokenIDTaken", message)
+    else:
+        tx.delete(token)  # nobody has seen it, so the machine simply gets another
+        tx.wake(machine)
+
+
+def _report_unusable(tx: Transaction, machine: Machine, reason: str, message: str) -> None:
+    if set_condition(tx, machine, TOKEN_USABLE, False, reason, message):
+        record_event(tx, machine, reason, message, warning=True)
+        tx.wake(machine)
+
+
+def _retire_again(tx: Transaction, synced: JoinToken) -> None:
+    """Its Secret was made while another worker was deleting it, so it must be deleted once more."""
+    if cluster := tx.get(Cluster, synced.namespace, synced.cluster_name):
+        token = JoinToken(
+            namespace=synced.namespace,
+            name=synced.name,
+            cluster_name=cluster.name,
+            lapses_at=tx.now,
+            due_at=tx.now,
+        )
+        token.conceal(synced.reveal())
+        tx.save(token)
+        schedule_visit(tx, cluster, tx.now)
+
+
+def _record_failure(tx: Transaction, seen: Cluster, machine: Machine, failure: WorkloadError) -> None:
+    if (cluster := tx.get(Cluster, seen.namespace, seen.name)) and cluster.uid == seen.uid:
+        record_contact(tx, cluster, failure)
+        if waiting := tx.get(Machine, machine.namespace, machine.name):
+            tx.wake(waiting)

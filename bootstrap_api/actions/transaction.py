@@ -1,0 +1,152 @@
+"""One database transaction's view of the store: each row is read once and written once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from bootstrap_api.actions import store
+from bootstrap_api.actions.locks import Scope
+from bootstrap_api.errors import NotFound
+from bootstrap_api.models import ApiObject, Machine, Row
+
+R = TypeVar("R", bound=Row)
+
+# How many machines one write reconciles before it answers, besides those it names. Celery does the rest.
+INLINE_MACHINES = 100
+
+_VISIBLE_COLUMNS = {"sealed", "status", "label_text"}
+
+# Slow work (making keys, dialling a cluster) is left as an errand, which runs after the commit. It
+# returns the step that stores its result, to run in a new transaction. A due time always backs it up.
+Step = tuple[Scope, Callable[["Transaction"], None]]
+Errand = Callable[[], Step | None]
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """What a client is told of a machine's data."""
+
+    ready: bool
+    reason: str
+    message: str
+    format: str = ""
+    data: str = field(default="", repr=False)
+    holds_keys: bool = False
+
+
+@dataclass
+class Outcome:
+    """What one request gathers over its transactions."""
+
+    may_dial: bool = True
+    warnings: list[str] = field(default_factory=list)
+    errands: list[Errand] = field(default_factory=list)
+    tried: set[object] = field(default_factory=set)  # so that no errand is run twice
+    # The machines whose data the reply will carry, by UID, each as last seen.
+    answers: dict[object, tuple[Machine, Bootstrap | None]] = field(default_factory=dict)
+    written: dict[tuple[type[Row], int], Row] = field(default_factory=dict)
+
+    def latest(self, row: R) -> R:
+        """The row as the request's last transaction left it."""
+        return cast(R, self.written.get((type(row), row.id), row))
+
+
+class Transaction:
+    """Made by `change`. One that is made directly holds no lock, and is only for reading."""
+
+    def __init__(self, scope: Scope | None = None, outcome: Outcome | None = None) -> None:
+        self.holds_namespace = scope is not None and not scope.config
+        self.outcome = outcome or Outcome()
+        self.now = timezone.now()
+        self.woken: dict[type[Row], dict[int, Any]] = defaultdict(dict)
+        self._by_name: dict[type[Row], dict[tuple[str, str], Row | None]] = defaultdict(dict)
+        self._by_id: dict[type[Row], dict[int, Row]] = defaultdict(dict)
+        self._unsaved: dict[type[Row], dict[int, Row]] = defaultdict(dict)
+
+    def get(self, model: type[R], namespace: str, name: str) -> R | None:
+        known = self._by_name[model]
+        if (namespace, name) not in known:
+            found = self._adopt(model._default_manager.filter(namespace=namespace, name=name))
+            known[namespace, name] = found[0] if found else None
+        return cast(R | None, known[namespace, name])
+
+    def require(self, model: type[R], namespace: str, name: str) -> R:
+        if (row := self.get(model, namespace, name)) is None:
+            where = f' in namespace "{namespace}"' if namespace else ""
+            raise NotFound(f'{model.__name__} "{name}" not found{where}')
+        return row
+
+    def query(self, rows: QuerySet[R]) -> list[R]:
+        """Run a query that sees this transaction's own changes to its model."""
+        self.flush(rows.model)
+        return self._adopt(rows)
+
+    def first(self, model: type[R], **filters: Any) -> R | None:
+        return next(iter(self.query(model._default_manager.filter(**filters)[:1])), None)
+
+    def save(self, row: Row) -> None:
+        """Write what changed in the row, before the commit."""
+        self._unsaved[type(row)][id(row)] = row
+        self._by_name[type(row)][row.namespace, row.name] = row
+
+    def wake(self, row: Row) -> None:
+        """Reconcile the object before the commit."""
+        self.woken[type(row)][id(row)] = row
+        self.save(row)
+
+    def wake_machines(self, machines: QuerySet[Machine]) -> None:
+        """Wake the first few, and make the others due. Needs the whole namespace."""
+        first = self.query(machines.order_by("-control_plane", "id")[:INLINE_MACHINES])
+        for machine in first:
+            self.wake(machine)
+        if len(first) == INLINE_MACHINES:
+            machines.exclude(id__in=[machine.id for machine in first]).update(due_at=self.now)
+
+    def delete(self, row: Row) -> None:
+        model = type(row)
+        self._by_name[model][row.namespace, row.name] = None
+        self._unsaved[model].pop(id(row), None)
+        self.woken[model].pop(id(row), None)
+        if row.id is not None:
+            model._default_manager.filter(id=row.id).delete()
+
+    def delete_all(self, rows: QuerySet[Any]) -> None:
+        """Delete without loading. None of the rows may be woken."""
+        self.flush()
+        rows.delete()
+        self._by_name[rows.model].clear()
+
+    def flush(self, *models: type[Row]) -> None:
+        rows = [
+            row for model in models or list(self._unsaved) for row in self._unsaved.pop(model, {}).values()
+        ]
+        versioned = [
+            row
+            for row in rows
+            if isinstance(row, ApiObject)
+            and (row.id is None or _VISIBLE_COLUMNS & row.changed_columns().keys())
+        ]
+        if versioned:
+            for obj, version in zip(versioned, store.draw_versions(len(versioned)), strict=True):
+                obj.resource_version = version
+        new: dict[type[Row], list[Row]] = defaultdict(list)
+        for row in rows:
+            if row.id is None:
+                new[type(row)].append(row)
+            elif changed := row.changed_columns():
+                type(row)._default_manager.filter(id=row.id).update(**changed)
+        for model, group in new.items():
+            model._default_manager.bulk_create(group, batch_size=500)
+        for row in rows:
+            row.mark_stored()
+            self._by_id[type(row)][row.id] = self.outcome.written[type(row), row.id] = row
+
+    def _adopt(self, rows: Iterable[R]) -> list[R]:
+        adopted = [cast(R, self._by_id[type(row)].setdefault(row.id, row)) for row in rows]
+        for row in adopted:
+            self._by_name[type(row)].setdefault((row.namespace, row.name), row)
+        return adopted

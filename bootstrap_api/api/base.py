@@ -1,0 +1,96 @@
+"""What every route shares: who calls, what they may do, and how the reply is written."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from django.http import HttpResponseBase
+from rest_framework import exceptions
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.permissions import BasePermission
+from rest_framework.renderers import BaseRenderer, JSONRenderer
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from bootstrap_api.actions import access
+from bootstrap_api.errors import Forbidden
+from bootstrap_api.models import ApiToken, Role
+
+# Proxies refuse long headers. `/v1/apply` has every warning in its body.
+_WARNING_CHARACTERS = 3500
+
+
+class BearerToken(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, ApiToken]:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() != "bearer" or not (caller := access.authenticate(token.strip())):
+            raise exceptions.AuthenticationFailed("Send a valid API token as `Authorization: Bearer TOKEN`.")
+        return None, caller
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class HasRole(BasePermission):
+    def has_permission(self, request: Request, view: APIView) -> bool:
+        route = cast(Route, view)
+        role = route.caller.role
+        if role != Role.ADMIN and role not in (route.readers if route.is_read else route.writers):
+            raise Forbidden(f"A {role} token may not {request.method} this.")
+        return True
+
+
+class AlwaysJson(BaseContentNegotiation):
+    """kubectl's Accept headers name types that DRF would refuse, and it takes JSON for all of them."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return next(iter(renderers)), "application/json"
+
+
+class Route(APIView):
+    """Bodies are read as bytes by `schema.documents`, whatever type they claim, so no parser is set."""
+
+    authentication_classes = (BearerToken,)
+    permission_classes = (HasRole,)
+    renderer_classes = (JSONRenderer,)
+    parser_classes = ()
+    content_negotiation_class = AlwaysJson
+    metadata_class = None
+
+    # An admin may always. These are the other roles that may.
+    readers: Sequence[str] = ()
+    writers: Sequence[str] = ()
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.warnings: list[str] = []
+
+    @property
+    def caller(self) -> ApiToken:
+        return cast(ApiToken, self.request.auth)
+
+    @property
+    def is_read(self) -> bool:
+        return self.request.method in ("GET", "HEAD")
+
+    def finalize_response(
+        self, request: Request, response: HttpResponseBase, *args: Any, **kwargs: Any
+    ) -> Any:
+        response["Cache-Control"] = "no-store"
+        if self.warnings:
+            response["Warning"] = _warning_header(self.warnings)
+        return super().finalize_response(request, response, *args, **kwargs)  # type: ignore[arg-type]
+
+
+def _warning_header(warnings: Sequence[str]) -> str:
+    values: list[str] = []
+    room = _WARNING_CHARACTERS
+    for index, warning in enumerate(warnings):
+        text = warning[:500].encode("unicode_escape").decode().replace("\\", "\\\\").replace('"', '\\"')
+        if (room := room - len(text) - 10) < 0:
+            values.append(f'299 - "and {len(warnings) - index} more warnings"')
+            break
+        values.append(f'299 - "{text}"')
+    return ", ".join(values)

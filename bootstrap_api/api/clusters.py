@@ -1,0 +1,49 @@
+"""The shortcuts for whole clusters."""
+
+from django.http import HttpResponse
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from bootstrap_api.actions import fetch
+from bootstrap_api.actions.apply import Options, apply_documents
+from bootstrap_api.actions.certificates import issue_kubeconfig
+from bootstrap_api.actions.handout import describe
+from bootstrap_api.api import parameters
+from bootstrap_api.api.base import Route
+from bootstrap_api.api.presentation import present_bootstrap, present_object
+from bootstrap_api.schema.documents import read_documents
+from bootstrap_api.schema.endpoint import parse_endpoint
+
+
+class Apply(Route):
+    def post(self, request: Request) -> Response:
+        endpoint, deadline = request.query_params.get("endpoint"), parameters.wait_deadline(request)
+        options = Options(
+            namespace=request.query_params.get("namespace") or "default",
+            endpoint=None if endpoint is None else parse_endpoint(endpoint),
+            provisioned=parameters.flag(request, "provisioned"),
+            dry_run=parameters.dry_run(request),
+            field_validation=parameters.field_validation(request),
+        )
+        applied = apply_documents(read_documents(request.body), options)
+        self.warnings += applied.warnings
+        if options.dry_run:  # nothing was stored, so no data may be taken for real
+            answers = [(machine, describe(machine)) for machine, _ in applied.machines]
+        else:
+            answers = [fetch.await_bootstrap(answer, deadline) for answer in applied.machines]
+        return Response(
+            {
+                "objects": [
+                    present_object(kind, obj, version, self.caller) for kind, version, obj in applied.objects
+                ],
+                "warnings": applied.warnings,
+                "machines": [
+                    {"name": m.name, "bootstrap": present_bootstrap(bootstrap)} for m, bootstrap in answers
+                ],
+            }
+        )
+
+
+class Kubeconfig(Route):
+    def get(self, request: Request, namespace: str, name: str) -> HttpResponse:
+        return HttpResponse(issue_kubeconfig(namespace, name), content_type="application/yaml")

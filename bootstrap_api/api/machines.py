@@ -1,0 +1,119 @@
+"""The shortcuts for one machine."""
+
+from django.http import HttpResponse
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from bootstrap_api.actions import fetch, locks, machines, objects, registry
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.handout import describe, serve
+from bootstrap_api.actions.registration import register_machine
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.api import parameters, permissions
+from bootstrap_api.api.base import Route
+from bootstrap_api.api.presentation import present_answer, present_success
+from bootstrap_api.errors import NotFound, Unavailable
+from bootstrap_api.models import Machine, Role
+from bootstrap_api.schema.documents import read_object
+from bootstrap_api.schema.registration import admit_registration
+
+_CONTENT_TYPES = {"ignition": "application/json"}
+
+
+class MachineRoute(Route):
+    def find(self, tx: Transaction, namespace: str, name: str, cluster: str = "") -> Machine:
+        machine = tx.get(Machine, namespace, name)
+        permissions.check_machine(self.caller, namespace, cluster, machine)
+        if machine is None or cluster not in ("", machine.cluster_name):
+            raise NotFound(
+                f'Machine "{name}" not found in '
+                + (f'Cluster "{cluster}"' if cluster else f'namespace "{namespace}"')
+            )
+        return machine
+
+    def wait_for(self, answer: fetch.Answer, deadline: float) -> fetch.Answer:
+        answer = fetch.await_bootstrap(answer, deadline)
+        permissions.check_data(self.caller, answer[1])
+        return answer
+
+
+class Registrations(MachineRoute):
+    writers = (Role.REGISTRAR,)
+
+    def post(self, request: Request, namespace: str, cluster: str) -> Response:
+        deadline, dry_run = parameters.wait_deadline(request), parameters.dry_run(request)
+        permissions.check_cluster(self.caller, namespace, cluster)
+        admitted = admit_registration(read_object(request.body))
+        permissions.check_registration(self.caller, admitted.object)
+        self.warnings += objects.report_admission(admitted, parameters.field_validation(request))
+        is_new, answer, warnings = register_machine(
+            self.caller, namespace, cluster, admitted.object, dry_run=dry_run
+        )
+        self.warnings += warnings
+        answer = (answer[0], describe(answer[0])) if dry_run else self.wait_for(answer, deadline)
+        return Response(present_answer(*answer, self.caller), 201 if is_new else 200)
+
+
+class Registration(MachineRoute):
+    readers = (Role.VIEWER, Role.REGISTRAR)
+    writers = (Role.REGISTRAR,)
+
+    def get(self, request: Request, namespace: str, cluster: str, name: str) -> Response:
+        deadline, machine = (
+            parameters.wait_deadline(request),
+            self.find(Transaction(), namespace, name, cluster),
+        )
+        if self.caller.role == Role.VIEWER:
+            return Response(present_answer(machine, describe(machine), self.caller))
+        return Response(present_answer(*self.wait_for(fetch.fetch_bootstrap(machine), deadline), self.caller))
+
+    def delete(self, request: Request, namespace: str, cluster: str, name: str) -> Response:
+        with change(locks.whole(namespace), dry_run=parameters.dry_run(request)) as tx:
+            machine = self.find(tx, namespace, name, cluster)
+            objects.delete_object(tx, registry.MACHINE, machine)
+        self.warnings += tx.outcome.warnings
+        return Response({**present_success(registry.MACHINE, machine), "warnings": self.warnings})
+
+
+class BootstrapData(MachineRoute):
+    readers = (Role.REGISTRAR,)
+
+    def get(self, request: Request, namespace: str, name: str) -> HttpResponse:
+        deadline, machine = parameters.wait_deadline(request), self.find(Transaction(), namespace, name)
+        _, bootstrap = self.wait_for(fetch.fetch_bootstrap(machine), deadline)
+        if not bootstrap.ready:
+            raise Unavailable(f"{bootstrap.reason}: {bootstrap.message}", bootstrap.reason)
+        return HttpResponse(
+            bootstrap.data, content_type=_CONTENT_TYPES.get(bootstrap.format, "text/plain; charset=utf-8")
+        )
+
+
+class Reset(MachineRoute):
+    def post(self, request: Request, namespace: str, name: str) -> Response:
+        deadline, dry_run = parameters.wait_deadline(request), parameters.dry_run(request)
+        with change(locks.whole(namespace), dry_run=dry_run) as tx:
+            machine = self.find(tx, namespace, name)
+            machines.reset_machine(tx, machine)
+            serve(tx, machine)
+        self.warnings += tx.outcome.warnings
+        answer = (
+            (machine, describe(machine))
+            if dry_run
+            else self.wait_for(fetch.answer_for(tx, machine), deadline)
+        )
+        return Response({**present_answer(*answer, self.caller), "warnings": self.warnings})
+
+
+class Token(MachineRoute):
+    def delete(self, request: Request, namespace: str, name: str) -> Response:
+        with change(locks.whole(namespace), dry_run=(dry_run := parameters.dry_run(request))) as tx:
+            machine = self.find(tx, namespace, name)
+            machines.revoke_token(tx, machine)
+        if not dry_run and machines.has_undeleted_token(machine):
+            self.warnings.append(
+                "The workload cluster has not confirmed the deletion. The service keeps trying, "
+                "and the token is no longer extended."
+            )
+        return Response(
+            {**present_answer(machine, describe(machine), self.caller), "warnings": self.warnings}
+        )

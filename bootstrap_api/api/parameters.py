@@ -1,0 +1,47 @@
+"""Query parameters. A value that is not understood is refused, never ignored."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from rest_framework.request import Request
+
+from bootstrap_api.errors import Refusal
+
+MAX_WAIT_SECONDS = 600
+
+
+def choice(request: Request, name: str, allowed: Sequence[str], default: str = "") -> str:
+    if name not in request.query_params:
+        return default
+    if (value := request.query_params[name]) not in allowed:
+        raise Refusal(f"?{name}= must be {' or '.join(allowed)}.")
+    return value
+
+
+def flag(request: Request, name: str) -> bool | None:
+    value = choice(request, name, ("true", "false", "True", "False", "1", "0"))
+    return value in ("true", "True", "1") if value else None
+
+
+def whole_number(request: Request, name: str) -> int:
+    value = request.query_params.get(name) or "0"
+    if not re.fullmatch(r"[0-9]{1,18}", value):
+        raise Refusal(f"?{name}= must be a whole number.")
+    return int(value)
+
+
+def dry_run(request: Request) -> bool:
+    return bool(choice(request, "dryRun", ("All", "true")))
+
+
+def field_validation(request: Request) -> str:
+    return choice(request, "fieldValidation", ("Ignore", "Warn", "Strict"), "Warn")
+
+
+def wait_deadline(request: Request) -> float:
+    """When `?wait=` ends, by `time.monotonic()`."""
+    value = request.query_params.get("wait", "0")
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", value) or float(value) > MAX_WAIT_SECONDS:
+        raise Refusal(f"?wait= must be a number of seconds, up to the limit of {MAX_WAIT_SECONDS}.")
+    return time.monotonic() + float(value)

@@ -1,0 +1,42 @@
+"""Objects and answers as a client sees them."""
+
+from bootstrap_api.actions import registry
+from bootstrap_api.actions.registry import Kind
+from bootstrap_api.actions.transaction import Bootstrap
+from bootstrap_api.models import ApiObject, ApiToken, Json, Machine, Role
+
+
+def present_object(kind: Kind, obj: ApiObject, version: str, caller: ApiToken) -> Json:
+    document = obj.document()
+    if version == "v1beta1" and obj.status.get("conditions"):
+        document["status"] = _with_old_style_conditions(obj.status)
+    return kind.schema.present(
+        document if caller.role == Role.ADMIN else kind.schema.redact(document), version
+    )
+
+
+def present_bootstrap(bootstrap: Bootstrap) -> Json:
+    return {key: getattr(bootstrap, key) for key in ("ready", "reason", "message", "format", "data")}
+
+
+def present_answer(machine: Machine, bootstrap: Bootstrap, caller: ApiToken) -> Json:
+    return {
+        "name": machine.name,
+        "machine": present_object(registry.MACHINE, machine, "v1beta2", caller),
+        "bootstrap": present_bootstrap(bootstrap),
+    }
+
+
+def present_success(kind: Kind, obj: ApiObject) -> Json:
+    details = {"name": obj.name, "group": kind.schema.group, "kind": kind.schema.plural, "uid": str(obj.uid)}
+    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
+
+
+def _with_old_style_conditions(status: Json) -> Json:
+    """A v1beta1 client reads `status.conditions`, which the stored form keeps apart as deprecated."""
+    old = status.get("deprecated", {}).get("v1beta1", {})
+    conditions = {condition["type"]: condition for condition in old.get("conditions", [])}
+    for condition in status["conditions"]:
+        keys = ("type", "status", "reason", "message", "lastTransitionTime")
+        conditions[condition["type"]] = {key: condition[key] for key in keys if condition.get(key)}
+    return {**status, "deprecated": {"v1beta1": {**old, "conditions": list(conditions.values())}}}

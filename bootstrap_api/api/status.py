@@ -1,0 +1,68 @@
+"""Every failure as a Kubernetes `Status`."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
+from django.db import IntegrityError, InterfaceError, OperationalError
+from django.http import HttpRequest, JsonResponse, UnreadablePostError
+from rest_framework import exceptions
+
+from bootstrap_api import errors, limits
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5
+_REASONS = {400: "BadRequest", 401: "Unauthorized", 403: "Forbidden", 405: "MethodNotAllowed"}
+
+
+def failure(code: int, reason: str, message: str, details: Mapping[str, Any] | None = None) -> JsonResponse:
+    body = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure"}
+    extra = {"details": details} if details else {}
+    response = JsonResponse(
+        {**body, "message": message, "reason": reason, **extra, "code": code}, status=code
+    )
+    if code == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    if code == 503:
+        response["Retry-After"] = str(RETRY_SECONDS)
+    return response
+
+
+def handle_exception(error: Exception, context: object) -> JsonResponse | None:
+    match error:
+        case errors.Invalid():
+            causes = [{"reason": f.reason, "message": f.message, "field": f.field} for f in error.faults]
+            return failure(
+                422, error.reason, str(error), {"name": error.name, "kind": error.kind, "causes": causes}
+            )
+        case errors.Refusal():
+            return failure(error.code, error.reason, str(error))
+        case exceptions.APIException():
+            return failure(
+                error.status_code, _REASONS.get(error.status_code, "BadRequest"), str(error.detail)
+            )
+        case RequestDataTooBig():
+            message = f"The request is larger than the limit of {limits.REQUEST_BYTES // limits.MIB} MiB."
+            return failure(413, errors.TooLarge.reason, message)
+        case SuspiciousOperation() | UnreadablePostError():
+            return failure(400, "BadRequest", "The request cannot be read.")
+        case IntegrityError():  # two writes raced for one name, and a constraint chose the other
+            return failure(409, "AlreadyExists", "Another request has just taken that name.")
+        case OperationalError() | InterfaceError():
+            logger.error("The database failed: %s", str(error).partition("\n")[0])
+            return failure(503, "ServiceUnavailable", "The database is not available. Try again.")
+    return None
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> JsonResponse:
+    return failure(400, "BadRequest", "The request cannot be read.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
+    return failure(404, "NotFound", "The server has no such route.")
+
+
+def server_error(request: HttpRequest) -> JsonResponse:
+    return failure(500, "InternalError", "The server failed. Its log has the cause.")

@@ -1,0 +1,262 @@
+import uuid
+
+import django.utils.timezone
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="ApiToken",
+            fields=[
+                ("uid", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=63, unique=True)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("admin", "Admin"), ("viewer", "Viewer"), ("registrar", "Registrar")],
+                        max_length=16,
+                    ),
+                ),
+                ("namespace", models.CharField(default="", max_length=63)),
+                ("cluster", models.CharField(default="", max_length=63)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Store",
+            fields=[
+                ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
+                ("key_check", models.BinaryField(default=b"")),
+                ("last_version", models.BigIntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Cluster",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("initialized_at", models.DateTimeField(null=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("nodes_due_at", models.DateTimeField(null=True)),
+                ("failing_since", models.DateTimeField(null=True)),
+            ],
+            options={
+                "abstract": False,
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="cluster_due"
+                    )
+                ],
+                "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="cluster_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("involved_kind", models.CharField(default="", max_length=253)),
+                ("involved_namespace", models.CharField(default="", max_length=253)),
+                ("involved_name", models.CharField(default="", max_length=253)),
+                ("involved_uid", models.CharField(default="", max_length=253)),
+                ("reason", models.CharField(default="", max_length=253)),
+                ("type", models.CharField(default="", max_length=253)),
+            ],
+            options={
+                "abstract": False,
+                "indexes": [models.Index(fields=["namespace", "involved_name"], name="event_subject")],
+                "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="event_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="InitLock",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("holder_uid", models.UUIDField()),
+                ("holder_name", models.CharField(max_length=253)),
+                ("fetched_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="one_init_lock_a_cluster")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="JoinToken",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("machine_uid", models.UUIDField(null=True, unique=True)),
+                ("cluster_name", models.CharField(max_length=63)),
+                ("token_id", models.CharField(max_length=6)),
+                ("sealed", models.BinaryField()),
+                ("supplied", models.BooleanField(default=False)),
+                ("born_at", models.DateTimeField(null=True)),
+                ("refreshed_at", models.DateTimeField(null=True)),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("lapses_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "indexes": [models.Index(fields=["namespace", "cluster_name", "due_at"], name="token_due")],
+            },
+        ),
+        migrations.CreateModel(
+            name="KubeadmConfig",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="kubeadmconfig_name")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="KubeadmConfigTemplate",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="kubeadmconfigtemplate_name")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Machine",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("cluster_name", models.CharField(default="", max_length=63)),
+                ("config_name", models.CharField(max_length=253, null=True)),
+                ("control_plane", models.BooleanField(default=False)),
+                ("secret_names", models.TextField(default=",")),
+                ("registered_by", models.UUIDField(null=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("data_ready", models.BooleanField(default=False)),
+                ("data_path", models.CharField(default="", max_length=20)),
+                ("served_at", models.DateTimeField(null=True)),
+                ("token_revoked", models.BooleanField(default=False)),
+                ("awaited_since", models.DateTimeField(null=True)),
+                ("expected_node", models.CharField(default="", max_length=253)),
+                ("provider_id", models.TextField(default="")),
+                ("last_node_uid", models.CharField(default="", max_length=64)),
+                ("node_name", models.CharField(default="", max_length=253)),
+                ("joined_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "abstract": False,
+                "indexes": [
+                    models.Index(
+                        fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"
+                    ),
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="machine_due"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="machine_name"),
+                    models.UniqueConstraint(fields=("namespace", "config_name"), name="one_machine_a_config"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Namespace",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="namespace_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("data_of", models.CharField(default="", max_length=253)),
+                ("generated_for", models.CharField(default="", max_length=63)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="secret_name")],
+            },
+        ),
+    ]

@@ -1,0 +1,42 @@
+"""Kubernetes' core kinds."""
+
+import base64
+from collections.abc import Mapping
+
+from django.db import models
+
+from bootstrap_api import names
+from bootstrap_api.models.base import ApiObject
+
+
+class Namespace(ApiObject):
+    """Its own `namespace` is empty."""
+
+
+class Secret(ApiObject):
+    # The Machine whose bootstrap data this is. Clients cannot change such a Secret.
+    data_of = models.CharField(max_length=253, default="")
+    # The Cluster that these keys were generated for, and are deleted with.
+    generated_for = models.CharField(max_length=63, default="")
+
+    def read(self, key: str) -> bytes | None:
+        encoded = (self.body.get("data") or {}).get(key)
+        return None if encoded is None else base64.b64decode(encoded)
+
+    def fill(self, cluster: str, texts: Mapping[str, str]) -> None:
+        """Give it content of the service's own, labelled and typed as Cluster API's Secrets are."""
+        data = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
+        labels = {names.CLUSTER_NAME_LABEL: cluster}
+        self.assign({"metadata": {"labels": labels}, "type": names.CLUSTER_SECRET_TYPE, "data": data})
+
+
+class Event(ApiObject):
+    involved_kind = models.CharField(max_length=253, default="")
+    involved_namespace = models.CharField(max_length=253, default="")
+    involved_name = models.CharField(max_length=253, default="")
+    involved_uid = models.CharField(max_length=253, default="")
+    reason = models.CharField(max_length=253, default="")
+    type = models.CharField(max_length=253, default="")
+
+    class Meta(ApiObject.Meta):
+        indexes = [models.Index(fields=["namespace", "involved_name"], name="event_subject")]

@@ -1,0 +1,1 @@
+"""The only client of workload clusters. Nothing here may be called inside a transaction."""

@@ -1,0 +1,111 @@
+"""Bootstrap token Secrets in a workload cluster. Every call is safe to repeat."""
+
+import base64
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import Enum
+from typing import Any
+
+from bootstrap_api.workload.transport import Transport, WorkloadError
+
+_SECRETS = "/api/v1/namespaces/kube-system/secrets"
+
+
+class State(Enum):
+    LIVE = "live"
+    CREATED = "created"
+    ABSENT = "absent"
+    ID_TAKEN = "id taken"  # the Secret of that name holds another token
+
+
+@dataclass(frozen=True)
+class Found:
+    state: State
+    created_at: datetime | None = None  # by the cluster's clock, as a Node's age is
+    expires_at: datetime | None = None
+
+
+def create_token(api: Transport, token: str, expires_at: datetime, description: str) -> Found:
+    token_id, secret = token.split(".")
+    data = {
+        "token-id": token_id,
+        "token-secret": secret,
+        "expiration": _format_time(expires_at),
+        "usage-bootstrap-authentication": "true",
+        "usage-bootstrap-signing": "true",
+        "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+        "description": description,
+    }
+    body = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "bootstrap.kubernetes.io/token",
+        "metadata": {"name": f"bootstrap-token-{token_id}"},
+        "data": {key: _encode(value) for key, value in data.items()},
+    }
+    status, stored = api.call("POST", _SECRETS, body, expect=(409,))
+    if status != 409:
+        return Found(State.CREATED, _created_at(stored), expires_at)
+    found = extend_token(api, token, expires_at)  # an earlier try may have lost only its reply
+    if found.state is State.ABSENT:
+        raise WorkloadError("WorkloadUnreachable", f"{api.server} removed a token while it was being made.")
+    return found
+
+
+def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
+    """Make the token last until `expires_at` at least. One that never expires is left so."""
+    for _ in range(3):
+        state, stored = _read(api, token)
+        if state is not State.LIVE:
+            return Found(state)
+        current = _expiry(stored)
+        if current is None or current >= expires_at:
+            return Found(state, _created_at(stored), current)
+        patch = {
+            "metadata": {"resourceVersion": stored["metadata"].get("resourceVersion")},
+            "data": {"expiration": _encode(_format_time(expires_at))},
+        }
+        merge = "application/merge-patch+json"
+        if api.call("PATCH", _path(token), patch, expect=(404, 409), content_type=merge)[1]:
+            return Found(state, _created_at(stored), expires_at)
+    raise WorkloadError("WorkloadUnreachable", f"Something else keeps changing a token at {api.server}.")
+
+
+def delete_token(api: Transport, token: str) -> Found:
+    if _read(api, token)[0] is State.LIVE:
+        api.call("DELETE", _path(token), expect=(404,))
+    return Found(State.ABSENT)
+
+
+def _read(api: Transport, token: str) -> tuple[State, dict[str, Any]]:
+    status, stored = api.call("GET", _path(token), expect=(404,))
+    if status == 404:
+        return State.ABSENT, stored
+    is_ours = stored.get("data", {}).get("token-secret") == _encode(token.split(".")[1])
+    return State.LIVE if is_ours else State.ID_TAKEN, stored
+
+
+def _path(token: str) -> str:
+    return f"{_SECRETS}/bootstrap-token-{token.split('.')[0]}"
+
+
+def _encode(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _format_time(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _created_at(stored: dict[str, Any]) -> datetime | None:
+    text = stored.get("metadata", {}).get("creationTimestamp")
+    return datetime.fromisoformat(text) if text else None
+
+
+def _expiry(stored: dict[str, Any]) -> datetime | None:
+    if not (encoded := stored["data"].get("expiration")):
+        return None
+    try:
+        return datetime.strptime(base64.b64decode(encoded).decode(), "%Y-%m-%dT%H:%M:%S%z")
+    except ValueError:  # Kubernetes takes a time that it cannot read as past
+        return datetime.min.replace(tzinfo=UTC)

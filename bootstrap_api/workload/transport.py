@@ -1,0 +1,184 @@
+"""HTTPS to a workload cluster's API server: only to allowed addresses, only under its CA."""
+
+import ipaddress
+import json
+import secrets
+import socket
+import ssl
+import tempfile
+import threading
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import urllib3
+from cachetools import TTLCache, cached
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from django.conf import settings
+from urllib3.connection import HTTPSConnection
+
+from bootstrap_api import limits, pki
+from bootstrap_api.render.inputs import KeyPair
+from bootstrap_api.workload.access import Access
+
+ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
+
+_TIMEOUT = urllib3.Timeout(connect=2, read=5)
+_CERTIFICATE_LIFE = timedelta(hours=1)
+_REPLY_BYTES = 64 * limits.MIB
+# OpenSSL's codes for a chain that does not lead to the trusted CA.
+_UNTRUSTED = {2, 7, 18, 19, 20, 21}
+
+
+class WorkloadError(Exception):
+    """The cluster cannot be worked with now. `reason` and the message go into a condition."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def may_dial(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    if settings.WORKLOAD_NETWORKS:
+        return any(ip in network for network in settings.WORKLOAD_NETWORKS)
+    return not ip.is_link_local
+
+
+class _GuardedConnection(HTTPSConnection):
+    def _new_conn(self) -> socket.socket:
+        # The address that was checked is the one dialled, so a second DNS answer cannot differ.
+        found = [
+            str(info[4][0]) for info in socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        ]
+        failure: Exception = WorkloadError(
+            "AddressNotAllowed",
+            f"{self.host} is at {', '.join(found)}, which the service may not dial. "
+            "Change the endpoint, or add its network to BOOTSTRAP_API_WORKLOAD_NETWORKS.",
+        )
+        for address in filter(may_dial, found):
+            try:
+                return urllib3.util.connection.create_connection(
+                    (address, self.port), self.timeout, socket_options=self.socket_options
+                )
+            except OSError as error:
+                failure = error
+        raise failure
+
+
+class _GuardedPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _GuardedConnection
+
+
+class Transport:
+    def __init__(self, access: Access) -> None:
+        url = urlsplit(access.server)
+        self.server, self._prefix = access.server, url.path
+        self._headers = {"User-Agent": "bootstrap-api"}
+        if access.token:
+            self._headers["Authorization"] = f"Bearer {access.token}"
+        self._pool = _GuardedPool(
+            url.hostname or "",
+            url.port or 443,
+            ssl_context=_tls_context(access),
+            server_hostname=access.server_name or None,
+            timeout=_TIMEOUT,
+            maxsize=32,
+            retries=False,
+        )
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        expect: tuple[int, ...] = (),
+        content_type: str = "application/json",
+        accept: str = "application/json",
+    ) -> tuple[int, dict[str, Any]]:
+        """The status and JSON reply. A failure that is not in `expect` raises WorkloadError."""
+        headers = {**self._headers, "Accept": accept, "Content-Type": content_type}
+        payload = None if body is None else json.dumps(body).encode()
+        try:
+            reply = self._pool.urlopen(method, self._prefix + path, payload, headers, preload_content=False)
+            with reply:
+                data = reply.read(_REPLY_BYTES)
+        except (urllib3.exceptions.HTTPError, OSError, UnicodeError) as error:
+            raise self._explain(error) from None
+        if reply.status in expect:
+            return reply.status, {}
+        # The body is never quoted: an API server may echo a token's Secret in it.
+        request = f"{method} {path.partition('?')[0].partition('/bootstrap-token-')[0]}"
+        if reply.status in (401, 403):
+            raise WorkloadError(
+                "WorkloadRefused",
+                f"{self.server} answered {reply.status} to {request}. Check the Cluster's CA "
+                "or kubeconfig Secret.",
+            )
+        if reply.status >= 300:
+            raise WorkloadError("WorkloadUnreachable", f"{self.server} answered {reply.status} to {request}.")
+        try:
+            return reply.status, dict(json.loads(data))
+        except (ValueError, TypeError):
+            message = f"{self.server} did not answer {request} as an API server does."
+            raise WorkloadError("WorkloadUnreachable", message) from None
+
+    def _explain(self, error: Exception) -> WorkloadError:
+        cause = next((arg for arg in error.args if isinstance(arg, OSError)), error)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            if cause.verify_code in _UNTRUSTED:
+                return WorkloadError(
+                    ANOTHER_CLUSTER,
+                    f"{self.server} shows a certificate from another CA. "
+                    "Stop the cluster that answers there, or change the endpoint.",
+                )
+            message = f"The certificate of {self.server} is refused: {cause.verify_message}"
+            return WorkloadError("WorkloadCertificateRefused", message)
+        timed_out = isinstance(cause, TimeoutError | urllib3.exceptions.TimeoutError)
+        detail = "timed out" if timed_out else getattr(cause, "strerror", None) or "connection failed"
+        return WorkloadError(
+            "WorkloadUnreachable",
+            f"{self.server} cannot be reached ({detail}). Check that its API server is up and "
+            "routed from here.",
+        )
+
+
+@cached(TTLCache(maxsize=1024, ttl=_CERTIFICATE_LIFE.total_seconds() / 2), lock=threading.Lock())
+def open_transport(access: Access) -> Transport:
+    """Shared, so that signing and TLS handshakes stay off a machine's path."""
+    try:
+        return Transport(access)
+    except (ssl.SSLError, ValueError, TypeError, UnsupportedAlgorithm, urllib3.exceptions.HTTPError):
+        message = (
+            "The Cluster's CA or kubeconfig Secret holds a certificate, key or address that cannot be used."
+        )
+        raise WorkloadError("CredentialsUnusable", message) from None
+
+
+def _tls_context(access: Access) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # a cluster's CA may be an intermediate
+    context.load_verify_locations(cadata=access.ca_certificate)
+    if access.signer:
+        _load_client(context, pki.issue_admin_certificate(access.signer, "bootstrap-api", _CERTIFICATE_LIFE))
+    elif access.client:
+        _load_client(context, access.client)
+    return context
+
+
+def _load_client(context: ssl.SSLContext, client: KeyPair) -> None:
+    # `ssl` reads keys from files alone, so this one is written under a password that is then forgotten.
+    password = secrets.token_hex().encode()
+    key = serialization.load_pem_private_key(client.key.encode(), None).private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(password),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "client.pem")
+        file.write_bytes(key + client.certificate.encode())
+        context.load_cert_chain(file, password=password)

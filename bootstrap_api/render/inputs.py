@@ -1,11 +1,14 @@
 """What goes into a machine's bootstrap data, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from bootstrap_api.errors import Fault
 from bootstrap_api.names import Purpose
+
+_FAULTS_IN_MESSAGE = 10
 
 
 class Path(StrEnum):
@@ -48,6 +51,11 @@ class Rendered:
 
 class RenderError(Exception):
     """The inputs cannot become bootstrap data. The message names the field and quotes no secret."""
+
+
+def refuse_faults(faults: Sequence[Fault]) -> None:
+    if faults:
+        raise RenderError("; ".join(map(str, faults[:_FAULTS_IN_MESSAGE])))
 
 
 def section(mapping: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:

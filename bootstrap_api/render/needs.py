@@ -7,6 +7,8 @@ from typing import Any
 from bootstrap_api.errors import Fault
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.file_encodings import parse_mode, unwrap
+from bootstrap_api.render.fragments import check_fragment
+from bootstrap_api.render.ignition.config import choose_version
 from bootstrap_api.render.inputs import Path, section
 from bootstrap_api.render.key_files import locate_key_files
 from bootstrap_api.render.kubeadm import translate_spec
@@ -59,14 +61,11 @@ def find_faults(
     path: Path, spec: Mapping[str, Any], version: str, annotations: Mapping[str, str]
 ) -> list[Fault]:
     """Paths are relative to the spec; `version` is the Machine's."""
-    return [*translate_spec(path, spec, version).faults, *find_host_faults(spec, annotations)]
+    ignition_faults, _ = check_fragment(spec, choose_version(annotations))
+    return [*translate_spec(path, spec, version).faults, *find_file_faults(spec), *ignition_faults]
 
 
-def find_host_faults(spec: Mapping[str, Any], annotations: Mapping[str, str]) -> list[Fault]:
-    return list(_file_faults(spec))
-
-
-def _file_faults(spec: Mapping[str, Any]) -> Iterator[Fault]:
+def find_file_faults(spec: Mapping[str, Any]) -> Iterator[Fault]:
     """cloud-init would guess a mode, and would stop writing files at one that it cannot decode."""
     for index, file in enumerate(spec.get("files") or ()):
         try:

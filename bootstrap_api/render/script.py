@@ -10,6 +10,7 @@ _CHECK_STATUS = 'bootstrap_status=$?; [ "$bootstrap_status" = 0 ] || exit "$boot
 _ESCAPES_ERREXIT = re.compile(r"&&|(?<!\S)!\s")
 _ENDS_ERREXIT = re.compile(r"\bset\s+\+(?:[a-z]*e|o\s+errexit)")
 _UNFINISHED = re.compile(r"(?:[\\|{(]|&&|;;|(?<![^\s;])(?:then|else|do|in))\Z")
+_GUARD = re.compile(r"\s*+(?:\[|test\s)[^&]*+&&(?:(?!&&).)*+")
 _CONTINUES = re.compile(r"\s*(?:then|do)\b")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_][\w.-]*)""")
 
@@ -19,11 +20,12 @@ def run_kubeadm(command: str) -> str:
     return f"{command} || exit $?"
 
 
-def stop_at_failure(commands: Sequence[str]) -> list[str]:
+def stop_at_failure(commands: Sequence[str], allow_guards: bool = False) -> list[str]:
     """The commands for a shell under `set -e`, with a check after each whose failure that would miss.
 
     People also spread one `if` or here-document over several entries, so a check goes only where it
-    is needed and where the entry is complete.
+    is needed and where the entry is complete. With `allow_guards`, a false `[ -e file ] && command`
+    is no failure.
     """
     lines, errexit, delimiter = [], True, ""
     for command, following in zip(commands, [*commands[1:], ""], strict=False):
@@ -31,7 +33,8 @@ def stop_at_failure(commands: Sequence[str]) -> list[str]:
         errexit = errexit and not _ENDS_ERREXIT.search(command)
         delimiter = _open_here_document(command, delimiter)
         complete = not (delimiter or _UNFINISHED.search(command.rstrip()[-8:]) or _CONTINUES.match(following))
-        if complete and (not errexit or _ESCAPES_ERREXIT.search(command)):
+        is_guard = allow_guards and _GUARD.fullmatch(command.rstrip().rpartition("\n")[2])
+        if complete and not is_guard and (not errexit or _ESCAPES_ERREXIT.search(command)):
             lines.append(_CHECK_STATUS)
     return lines
 

@@ -58,7 +58,8 @@ def render_ignition(spec: dict[str, Any], spec_version: str, **changes: Any) -> 
 
 def instance_data(hostname: str = "node-1") -> dict[str, Any]:
     v1 = {"local_hostname": hostname, "region": "north", "public_ssh_keys": ["k1", "k2"]}
-    return {**v1, "v1": v1, "ds": {"meta_data": {"hostname": hostname, "local-ipv4": "127.0.0.9"}}}
+    meta_data = {"hostname": hostname, "local_hostname": hostname, "local-ipv4": "127.0.0.9"}
+    return {**v1, "v1": v1, "ds": {"meta_data": meta_data}}
 
 
 def read_cloud_config(data: str, hostname: str = "node-1") -> dict[str, Any]:

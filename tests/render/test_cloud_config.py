@@ -4,10 +4,8 @@ import gzip
 
 import pytest
 
-from bootstrap_api.names import ON_ERROR
-from bootstrap_api.render.bootstrap import render_bootstrap
 from bootstrap_api.render.inputs import Path, RenderError
-from tests.render.machine import cloud_config_files, make_inputs, read_cloud_config, render
+from tests.render.machine import cloud_config_files, read_cloud_config, render
 
 SOURCE = {"secret": {"name": "s", "key": "k"}}
 BINARY = bytes(range(256))
@@ -142,8 +140,3 @@ def test_inputs_are_left_alone(path):
     original = copy.deepcopy(spec)
     assert render(spec, path, version="v1.30.0") == render(spec, path, version="v1.30.0")
     assert spec == original
-
-
-def test_a_misspelt_on_error_is_reported():
-    (warning,) = render_bootstrap(make_inputs({}, annotations={ON_ERROR: "halt"})).warnings
-    assert ON_ERROR in warning

@@ -4,7 +4,7 @@ import pytest
 
 from bootstrap_api.names import ON_ERROR
 from bootstrap_api.render.script import SUCCESS_FILE
-from tests.render.machine import read_cloud_config, render, run_script
+from tests.render.machine import ignition_files, read_cloud_config, render, render_ignition, run_script
 
 STOP = {ON_ERROR: "stop"}
 
@@ -63,3 +63,39 @@ def test_on_error_stop_lets_a_construct_span_entries(tmp_path):
 def test_on_error_stop_covers_boot_commands(tmp_path):
     assert run(tmp_path, boot=["echo a"], post=[], annotations=STOP) == (0, ["a", "kubeadm join"], True)
     assert run(tmp_path, boot=["false", "echo a"], annotations=STOP)[:2] == (1, [])
+
+
+def ignition_runner(root, pre=(), post=("echo post",)):
+    """Lay the files down once; the function that comes back boots."""
+    files = ignition_files(render_ignition({"preKubeadmCommands": pre, "postKubeadmCommands": post}, "2.3"))
+    (root / "etc").mkdir()
+    (root / "etc/kubeadm.yml").write_bytes(files["/etc/kubeadm.yml"].content)
+
+    def boot(kubeadm_status=0):
+        status, lines = run_script("bash", files["/etc/kubeadm.sh"].content.decode(), root, kubeadm_status)
+        return status, lines, (root / SUCCESS_FILE[1:]).exists()
+
+    return boot
+
+
+def test_kubeadm_sh_runs_once_and_takes_the_token_off_the_disk(tmp_path):
+    boot = ignition_runner(tmp_path, ["echo pre", "cd /"])
+    assert boot() == (0, ["pre", "kubeadm join", "post"], True)
+    assert boot() == (0, [], True)
+    (moved,) = tmp_path.rglob("kubeadm.yml")
+    assert (moved.parent, moved.stat().st_mode & 0o777) == (tmp_path / "run/kubeadm", 0o600)
+
+
+@pytest.mark.parametrize("pre", [["false"], ["false\necho next"], ["false && echo next"], ["[ a ] && false"]])
+def test_kubeadm_sh_stops_at_the_first_failure(tmp_path, pre):
+    assert ignition_runner(tmp_path, pre)() == (1, [], False)
+
+
+def test_kubeadm_sh_takes_a_false_guard_for_no_failure(tmp_path):
+    assert ignition_runner(tmp_path, ["[ -e absent ] && echo found"])() == (0, ["kubeadm join", "post"], True)
+
+
+def test_kubeadm_sh_tries_again_after_a_failed_kubeadm(tmp_path):
+    boot = ignition_runner(tmp_path, ["set +e"])
+    assert boot(kubeadm_status=3) == (3, ["kubeadm join"], False)
+    assert boot() == (0, ["kubeadm join", "post"], True)

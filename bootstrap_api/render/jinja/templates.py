@@ -33,10 +33,6 @@ def make_template(text: str, budget: Budget) -> str | Template:
     return Template(tuple(p if isinstance(p, str) else _capture(p.source, _ESCAPED) for p in pieces))
 
 
-def has_live_tags(text: str) -> bool:
-    return isinstance(make_template(text, Budget()), Template)
-
-
 def restore_braces_on_expansion(value: str | Template) -> str | Template:
     """For YAML that lands on the host: sed must find `{{x}}` there, and not an escape for it."""
     parts: list[str | Code] = []

@@ -1,0 +1,28 @@
+"""Writes a host, with the user's fragment, as Ignition data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bootstrap_api import names
+from bootstrap_api.render.host import Host
+from bootstrap_api.render.ignition.fragment import Surroundings, read_fragment
+from bootstrap_api.render.ignition.host_part import build_host_part, name_filesystems
+from bootstrap_api.render.ignition.rules import SPEC_2, SPEC_3
+from bootstrap_api.render.ignition.spec_checks import check_spec
+from bootstrap_api.render.ignition.specs import write_config
+from bootstrap_api.render.inputs import Rendered, refuse_faults
+
+
+def choose_version(annotations: Mapping[str, str]) -> str:
+    return SPEC_3 if annotations.get(names.IGNITION_VERSION) == SPEC_3 else SPEC_2
+
+
+def write_ignition(host: Host, spec: Mapping[str, Any], version: str) -> Rendered:
+    findings = check_spec(spec, version)
+    refuse_faults(findings.faults)
+    part = build_host_part(host, version)
+    paths = [file["path"] for file in part["storage"]["files"]]
+    fragment = read_fragment(spec, version, Surroundings(name_filesystems(host.storage.filesystems), paths))
+    refuse_faults(fragment.faults)
+    data = write_config([part, fragment.part], version)
+    return Rendered("ignition", data, (*findings.warnings, *fragment.warnings))

@@ -42,6 +42,11 @@ class AlreadyExists(Conflict):
     reason = "AlreadyExists"
 
 
+class Expired(Refusal):
+    code = 410
+    reason = "Expired"
+
+
 class TooLarge(Refusal):
     code = 413
     reason = "RequestEntityTooLarge"
@@ -61,6 +66,11 @@ class Invalid(Refusal):
         more = len(faults) - _FAULTS_IN_MESSAGE
         super().__init__(f'{kind} "{name}" is invalid: {listed}' + (f"; and {more} more" if more > 0 else ""))
         self.kind, self.name, self.faults = kind, name, list(faults)
+
+
+class TooManyRequests(Refusal):
+    code = 429
+    reason = "TooManyRequests"
 
 
 class Unavailable(Refusal):

@@ -65,7 +65,7 @@ CELERY_WORKER_CONCURRENCY = 64
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # at a limit, a thread pool idles until its next poll times out
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "bootstrap_api.tasks.sweep", "schedule": 1, "options": {"expires": 5}},
-    "prune": {"task": "bootstrap_api.tasks.prune", "schedule": 3600, "options": {"expires": 3600}},
+    "prune": {"task": "bootstrap_api.tasks.prune", "schedule": 300, "options": {"expires": 300}},
 }
 
 # Django

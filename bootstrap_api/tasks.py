@@ -6,6 +6,7 @@ from celery import shared_task
 
 from bootstrap_api.actions import due
 from bootstrap_api.actions.events import prune_events
+from bootstrap_api.actions.history import prune_history
 
 # A visit can spend seconds on a cluster that hangs, so each due cluster gets a thread of its own.
 _VISITS_A_SWEEP = 48
@@ -36,3 +37,4 @@ def visit_clusters() -> None:
 @shared_task
 def prune() -> None:
     prune_events()
+    prune_history()

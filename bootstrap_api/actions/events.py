@@ -3,8 +3,10 @@
 import secrets
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
+from bootstrap_api.actions.history import delete_recorded
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Event, Json
 from bootstrap_api.models.base import format_time
@@ -49,4 +51,5 @@ def write_event(tx: Transaction, event: Event, stored: Json) -> None:
 
 
 def prune_events() -> None:
-    Event.objects.filter(created_at__lt=timezone.now() - _KEPT).delete()
+    with transaction.atomic():
+        delete_recorded(Event.objects.filter(created_at__lt=timezone.now() - _KEPT))

@@ -2,7 +2,7 @@
 
 import secrets
 
-from bootstrap_api.actions import locks, registry, store
+from bootstrap_api.actions import history, locks, registry
 from bootstrap_api.actions.machines import config_named_by
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Transaction
@@ -104,5 +104,5 @@ def _ensure_namespace(tx: Transaction, name: str) -> None:
     if tx.holds_namespace:
         tx.save(namespace)
     else:  # two workers of a new namespace may arrive at once
-        [namespace.resource_version] = store.draw_versions(1)
+        history.record_writes([namespace])
         Namespace.objects.bulk_create([namespace], ignore_conflicts=True)

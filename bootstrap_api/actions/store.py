@@ -1,4 +1,4 @@
-"""The database as a whole: its encryption key, its version counter and its connections."""
+"""The database as a whole: its encryption key and its connections."""
 
 from django.db import connection, transaction
 
@@ -27,30 +27,6 @@ def check_encryption_key() -> None:
             "This database was encrypted with another key. Restore its encryption-key file, "
             "or give that key in BOOTSTRAP_API_ENCRYPTION_KEYS."
         ) from None
-
-
-def draw_versions(count: int) -> list[int]:
-    """New resource versions, in rising order."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("SELECT nextval('bootstrap_api_version') FROM generate_series(1, %s)", [count])
-            return sorted(row[0] for row in cursor.fetchall())
-        cursor.execute(
-            "INSERT INTO bootstrap_api_store (id, key_check, last_version) VALUES (1, x'', "
-            "%s) ON CONFLICT (id) "
-            "DO UPDATE SET last_version = last_version + excluded.last_version RETURNING last_version",
-            [count],
-        )
-        [(last,)] = cursor.fetchall()
-    return list(range(last - count + 1, last + 1))
-
-
-def latest_version() -> int:
-    if connection.vendor != "postgresql":
-        return Store.objects.values_list("last_version", flat=True).first() or 0
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT last_value FROM bootstrap_api_version")
-        return int(cursor.fetchone()[0])
 
 
 def release_connection() -> None:

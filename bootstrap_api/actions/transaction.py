@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from bootstrap_api.actions import store
+from bootstrap_api.actions import history
 from bootstrap_api.actions.locks import Scope
 from bootstrap_api.errors import NotFound
 from bootstrap_api.models import ApiObject, Machine, Row
@@ -112,12 +112,12 @@ class Transaction:
         self._unsaved[model].pop(id(row), None)
         self.woken[model].pop(id(row), None)
         if row.id is not None:
-            model._default_manager.filter(id=row.id).delete()
+            history.delete_recorded(model._default_manager.filter(id=row.id))
 
     def delete_all(self, rows: QuerySet[Any]) -> None:
         """Delete without loading. None of the rows may be woken."""
         self.flush()
-        rows.delete()
+        history.delete_recorded(rows)
         self._by_name[rows.model].clear()
 
     def flush(self, *models: type[Row]) -> None:
@@ -130,9 +130,7 @@ class Transaction:
             if isinstance(row, ApiObject)
             and (row.id is None or _VISIBLE_COLUMNS & row.changed_columns().keys())
         ]
-        if versioned:
-            for obj, version in zip(versioned, store.draw_versions(len(versioned)), strict=True):
-                obj.resource_version = version
+        history.record_writes(versioned)
         new: dict[type[Row], list[Row]] = defaultdict(list)
         for row in rows:
             if row.id is None:

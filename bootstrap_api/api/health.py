@@ -3,7 +3,7 @@
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse
 
-from bootstrap_api.actions import store
+from bootstrap_api.actions import history
 from bootstrap_api.api.status import failure
 
 
@@ -13,7 +13,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 def readyz(request: HttpRequest) -> HttpResponse:
     try:
-        store.latest_version()
+        history.latest_version()
     except DatabaseError:
         return failure(503, "ServiceUnavailable", "The database is not available.")
     return healthz(request)

@@ -8,7 +8,7 @@ from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from bootstrap_api.actions import fetch, objects, registry, store
+from bootstrap_api.actions import fetch, history, objects, registry
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Transaction
@@ -68,7 +68,7 @@ class Collection(KindRoute):
     def get(self, request: Request, namespace: str | None = None) -> Response:
         if parameters.flag(request, "watch"):
             raise MethodNotAllowed("watch")
-        version = store.latest_version()
+        version = history.settled_version()
         page, token = selection.read_page(selection.select(self.kind, namespace, request), request)
         if self.kind is registry.SECRET:
             page = list(fetch.note_secrets_listed(cast(list[Secret], page)))

@@ -25,7 +25,7 @@ def failure(code: int, reason: str, message: str, details: Mapping[str, Any] | N
     )
     if code == 401:
         response["WWW-Authenticate"] = "Bearer"
-    if code == 503:
+    if code in (429, 503):
         response["Retry-After"] = str(RETRY_SECONDS)
     return response
 

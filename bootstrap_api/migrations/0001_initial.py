@@ -33,7 +33,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
                 ("key_check", models.BinaryField(default=b"")),
-                ("last_version", models.BigIntegerField(default=0)),
+                ("pruned_version", models.BigIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -236,6 +236,33 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
                 "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="namespace_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Revision",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("made_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("kind", models.CharField(max_length=63)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("is_deletion", models.BooleanField(default=False)),
+                ("replaced_version", models.BigIntegerField(null=True)),
+                ("uid", models.UUIDField(null=True)),
+                ("created_at", models.DateTimeField(null=True)),
+                ("generation", models.BigIntegerField(null=True)),
+                ("label_text", models.TextField(null=True)),
+                ("status", models.JSONField(null=True)),
+                ("sealed", models.BinaryField(null=True)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("replaced_version__isnull", False)),
+                        fields=["replaced_version"],
+                        name="revision_replaced",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

@@ -1,6 +1,7 @@
 from bootstrap_api.models.base import ApiObject, Json, Row
 from bootstrap_api.models.clusters import Cluster, InitLock
 from bootstrap_api.models.core import Event, Namespace, Secret
+from bootstrap_api.models.history import Revision
 from bootstrap_api.models.machines import JoinToken, KubeadmConfig, KubeadmConfigTemplate, Machine
 from bootstrap_api.models.service import ApiToken, Role, Store
 
@@ -16,6 +17,7 @@ __all__ = [
     "KubeadmConfigTemplate",
     "Machine",
     "Namespace",
+    "Revision",
     "Role",
     "Row",
     "Secret",

@@ -54,6 +54,9 @@ class Row(models.Model):
     def changed_columns(self) -> Json:
         return {name: new for name, old in self._stored.items() if (new := getattr(self, name)) != old}
 
+    def stored_value(self, column: str) -> Any:
+        return self._stored[column]
+
     def mark_stored(self) -> None:
         self._stored = {field.attname: getattr(self, field.attname) for field in self._meta.concrete_fields}
 

@@ -31,7 +31,7 @@ class Store(models.Model):
 
     id = models.SmallIntegerField(primary_key=True, default=1)
     key_check = models.BinaryField(default=b"")  # opens only with this store's encryption key
-    last_version = models.BigIntegerField(default=0)  # SQLite's; PostgreSQL counts in a sequence
+    pruned_version = models.BigIntegerField(default=0)  # the revisions up to here are gone
 
     def __str__(self) -> str:
         return "store"

@@ -6,6 +6,7 @@ REQUEST_BYTES = 8 * MIB
 OBJECT_BYTES = 3 * MIB // 2
 OBJECTS_PER_APPLY = 2000
 NESTING = 100
+REPLICAS = 10_000
 GUNZIPPED_BYTES = 16 * MIB
 
 # Not a refusal: larger data is served, with a condition.

@@ -4,6 +4,14 @@ from enum import StrEnum
 
 CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
+SET_NAME_LABEL = "cluster.x-k8s.io/set-name"
+DEPLOYMENT_NAME_LABEL = "cluster.x-k8s.io/deployment-name"
+POOL_NAME_LABEL = "cluster.x-k8s.io/pool-name"
+CONTROL_PLANE_NAME_LABEL = "cluster.x-k8s.io/control-plane-name"
+DELETE_MACHINE = "cluster.x-k8s.io/delete-machine"
+AUTOSCALER_MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
+AUTOSCALER_MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+SKIP_PREFLIGHT_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
 PAUSED = "cluster.x-k8s.io/paused"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

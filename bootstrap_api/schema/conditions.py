@@ -48,21 +48,24 @@ _V1BETA1_CONDITION = Record(
         "lastTransitionTime": required(TIMESTAMP),
     }
 )
-_DEPRECATED = {"conditions": ListOf(_V1BETA1_CONDITION), "failureReason": TEXT, "failureMessage": TEXT}
+FAILURE: Mapping[str, Node] = {"failureReason": TEXT, "failureMessage": TEXT}
 
 
-def status_record(fields: Mapping[str, Node], *moves: Move) -> Record:
+def status_record(
+    fields: Mapping[str, Node], *moves: Move, deprecated: Mapping[str, Node] = FAILURE
+) -> Record:
     """Each version has its own conditions at `conditions`, and keeps the other's aside."""
+    deprecated = {"conditions": ListOf(_V1BETA1_CONDITION), **deprecated}
     return Record(
         {
             "conditions": ListOf(_CONDITION, unique=("type",)),
             "observedGeneration": Integer(1, INT64, zero_is_absent=True),
-            "deprecated": Record({"v1beta1": Record(_DEPRECATED)}),
+            "deprecated": Record({"v1beta1": Record(deprecated)}),
             **fields,
         },
         moves=(
             Move("conditions", "v1beta2.conditions"),
-            *(Move(f"deprecated.v1beta1.{name}", name) for name in _DEPRECATED),
             *moves,
+            *(Move(f"deprecated.v1beta1.{name}", name) for name in deprecated),
         ),
     )

@@ -52,10 +52,12 @@ class Schema:
         rules: Rules | None = None,
         namespaced: bool = True,
         name_format: Format = formats.subdomain,
+        has_scale: bool = False,
     ) -> None:
         self.group, self.kind, self.plural, self.namespaced = group, kind, plural, namespaced
         self.versions: tuple[str, ...] = (V1BETA2, V1BETA1) if group else ("v1",)
         self.has_status = status is not None
+        self.has_scale = has_scale
         self._rules = rules
         self._parts = tuple(fields)
         metadata = object_metadata(name_format, namespaced=namespaced, on_cluster=kind == "Cluster")
@@ -73,7 +75,7 @@ class Schema:
 
     def admit(self, doc: Mapping[str, Any], version: str, old: Stored | None = None) -> Admitted:
         """The stored form of what a client sent, without its status. Raises `Invalid` or `TooLarge`."""
-        name = _name_of(doc)
+        name = name_of(doc)
         check_size(doc, self.kind, name, _SENT_PER_STORED_BYTE)
         report = Report()
         doc, annotation = _split_conversion_data(doc)
@@ -83,7 +85,7 @@ class Schema:
         return conclude(stored, report, self.kind, name)
 
     def admit_status(self, doc: Mapping[str, Any], version: str) -> Admitted:
-        name, sent = _name_of(doc), {"status": doc.get("status")}
+        name, sent = name_of(doc), {"status": doc.get("status")}
         check_size(sent, self.kind, name, _SENT_PER_STORED_BYTE)
         report = Report()
         _, annotation = _split_conversion_data(doc)
@@ -153,7 +155,7 @@ def _metadata_of(doc: Mapping[str, Any]) -> Object:
     return metadata if isinstance(metadata, dict) else {}
 
 
-def _name_of(doc: Mapping[str, Any]) -> str:
+def name_of(doc: Mapping[str, Any]) -> str:
     name = _metadata_of(doc).get("name")
     return printable(name) if isinstance(name, str) else ""
 

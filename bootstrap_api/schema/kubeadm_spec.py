@@ -22,8 +22,11 @@ from bootstrap_api.schema.nodes import (
     only,
     required,
 )
+from bootstrap_api.schema.variables import substituted
 
-_FROM_SECRET = Record({"secret": required(Record({"name": required(TEXT), "key": required(TEXT)}))})
+_FROM_SECRET = Record(
+    {"secret": required(Record(dict.fromkeys(("name", "key"), required(Text(substituted)))))}
+)
 _FILE = Record(
     {
         "path": required(TEXT),

@@ -3,7 +3,7 @@
 from bootstrap_api.names import CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL
 from bootstrap_api.schema.conditions import TIMESTAMP, status_record
 from bootstrap_api.schema.kind import Schema, Stored
-from bootstrap_api.schema.machine_spec import MACHINE_SPEC, check_machine_spec
+from bootstrap_api.schema.machine_spec import MACHINE_SPEC, check_machine_spec, default_node_deletion_timeout
 from bootstrap_api.schema.nodes import (
     BOOLEAN,
     INT64,
@@ -21,8 +21,6 @@ from bootstrap_api.schema.nodes import (
 )
 from bootstrap_api.schema.references import NODE_REFERENCE
 from bootstrap_api.schema.report import Report
-
-_NODE_DELETION_SECONDS = 10
 
 _NODE_FACTS = (
     "architecture",
@@ -81,7 +79,7 @@ def _rules(machine: Stored, old: Stored | None, report: Report) -> None:
     labels = metadata.setdefault("labels", {})
     if "clusterName" in spec:
         labels[CLUSTER_NAME_LABEL] = spec["clusterName"]
-    spec.setdefault("deletion", {}).setdefault("nodeDeletionTimeoutSeconds", _NODE_DELETION_SECONDS)
+    default_node_deletion_timeout(spec)
 
     control_plane = CONTROL_PLANE_LABEL in labels
     check_machine_spec(

@@ -18,10 +18,12 @@ from bootstrap_api.schema.nodes import (
 from bootstrap_api.schema.paths import Path
 from bootstrap_api.schema.references import REFERENCE, check_same_namespace
 from bootstrap_api.schema.report import Report
+from bootstrap_api.schema.variables import substituted
 
 _TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
 DELETION = Record({f"{name}Seconds": COUNT for name in _TIMEOUTS})
 DELETION_MOVES = tuple(duration_move(f"deletion.{name}Seconds", name) for name in _TIMEOUTS)
+_NODE_DELETION_SECONDS = 10
 
 VERSION = Text(formats.kubernetes_version)
 
@@ -54,7 +56,7 @@ TAINTS = ListOf(
 MACHINE_SPEC = Record(
     {
         "clusterName": required(Text(formats.cluster_name)),
-        "bootstrap": Record({"configRef": REFERENCE, "dataSecretName": Text(keep_empty=True)}),
+        "bootstrap": Record({"configRef": REFERENCE, "dataSecretName": Text(substituted, keep_empty=True)}),
         "infrastructureRef": REFERENCE,
         "version": VERSION,
         "providerID": TEXT,
@@ -66,6 +68,10 @@ MACHINE_SPEC = Record(
     },
     moves=DELETION_MOVES,
 )
+
+
+def default_node_deletion_timeout(spec: Object) -> None:
+    spec.setdefault("deletion", {}).setdefault("nodeDeletionTimeoutSeconds", _NODE_DELETION_SECONDS)
 
 
 def check_machine_spec(

@@ -7,7 +7,6 @@ v1beta1's shape, and `only` marks a field that one version lacks. `versions` der
 """
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from bootstrap_api.schema.json_text import is_unicode
 from bootstrap_api.schema.paths import Key, Path, printable
 from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.scalars import Unquoted
+from bootstrap_api.schema.variables import variable_advice
 
 V1BETA1 = "v1beta1"
 V1BETA2 = "v1beta2"
@@ -28,7 +28,6 @@ Object = dict[str, Any]
 Format = Callable[[str], str | None]  # says what is wrong with a text, without quoting it
 
 _WRONG_TYPE = "FieldValueTypeInvalid"
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w{0,80})")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,9 +66,10 @@ class Text(Node):
         elif "\0" in text and not self.allow_nul:
             report.fault(path, "must not hold a NUL character")
         elif self.choices and text not in self.choices:
-            report.fault(path, f"must be one of {', '.join(self.choices)}", "FieldValueNotSupported")
-        elif self.format and (problem := self.format(text)):
-            report.fault(path, problem if self.secret else problem + _variable_advice(text))
+            problem = f"must be one of {', '.join(self.choices)}{variable_advice(text)}"
+            report.fault(path, problem, "FieldValueNotSupported")
+        elif self.format and (wrong := self.format(text)):
+            report.fault(path, wrong + variable_advice(text, secret=self.secret))
         else:
             return text
         return None
@@ -86,8 +86,7 @@ class Integer(Node):
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if type(value) is not int:
-            advice = _variable_advice(value) if isinstance(value, str) else ""
-            report.fault(path, f"must be an integer, not {_type_of(value)}{advice}", _WRONG_TYPE)
+            report.fault(path, f"must be an integer, not {_type_of(value)}", _WRONG_TYPE)
         elif value == 0 and self.zero_is_absent:
             return None
         elif self.minimum <= value <= self.maximum:
@@ -341,9 +340,7 @@ def _typed(value: Any) -> Any:
 
 def _type_of(value: Any) -> str:
     names = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "an object"}
-    return "null" if value is None else names.get(type(_typed(value)), "a string")
-
-
-def _variable_advice(text: str) -> str:
-    match = _VARIABLE.search(text)
-    return f" (${{{match[1]}}} was not substituted: use clusterctl generate or envsubst)" if match else ""
+    if isinstance(value := _typed(value), str):
+        # Further in, a variable is more likely a script's own.
+        return "a string" + (variable_advice(value) if value.startswith("${") else "")
+    return "null" if value is None else names.get(type(value), "a string")

@@ -4,12 +4,13 @@ from bootstrap_api.schema import formats
 from bootstrap_api.schema.nodes import TEXT, V1BETA1, Codec, Move, Node, Object, Record, Text, only, required
 from bootstrap_api.schema.paths import Path
 from bootstrap_api.schema.report import Report
+from bootstrap_api.schema.variables import substituted
 
 OBJECT_REFERENCE = Record(
     dict.fromkeys(("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid"), TEXT)
 )
 
-_IN_V1BETA1: dict[str, Node] = {name: only(V1BETA1, TEXT) for name in OBJECT_REFERENCE.fields}
+_IN_V1BETA1: dict[str, Node] = {name: only(V1BETA1, Text(substituted)) for name in OBJECT_REFERENCE.fields}
 _NAME = required(Text(formats.subdomain))
 _KIND = required(Text(formats.kind_name))
 _API_VERSION = Text(formats.group_version)

@@ -1,4 +1,4 @@
-"""The body of a request that registers one machine."""
+"""The body of a request that registers one machine, or claims one of a fleet."""
 
 from dataclasses import replace
 
@@ -9,42 +9,74 @@ from bootstrap_api.schema.kubeadm_rules import check_kubeadm_spec
 from bootstrap_api.schema.kubeadm_spec import KUBEADM_SPEC
 from bootstrap_api.schema.machine_spec import VERSION
 from bootstrap_api.schema.metadata import ANNOTATIONS, LABELS, check_our_annotations
-from bootstrap_api.schema.nodes import V1BETA2, Object, Record, Text, one_of, required
+from bootstrap_api.schema.nodes import V1BETA2, Node, Object, Record, Text, one_of, required
 from bootstrap_api.schema.paths import Key, printable
 from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.versions import shape
 
+_ROLE_OF_FLEET = {
+    "MachineDeployment": "worker",
+    "MachineSet": "worker",
+    "KubeadmControlPlane": "control-plane",
+}
+
+
+def _fleet(text: str) -> str | None:
+    kind, _, name = text.partition("/")
+    if kind == "MachinePool":
+        return "a MachinePool makes no Machines: give its hosts the pool's bootstrap-data"
+    if kind not in _ROLE_OF_FLEET or formats.subdomain(name):
+        return f"must be KIND/NAME, such as MachineDeployment/md-0; the kinds are {', '.join(_ROLE_OF_FLEET)}"
+    return None
+
+
+_ROLE = one_of("worker", "control-plane")
+_HOST: dict[str, Node] = {
+    "name": required(Text(formats.subdomain)),
+    "labels": replace(LABELS, keep_empty=True, default={}),
+    "annotations": replace(ANNOTATIONS, keep_empty=True, default={}),
+}
+_GIVEN_BY_A_FLEET: dict[str, Node] = {
+    "version": required(VERSION),
+    "configTemplate": Text(formats.subdomain),
+    "config": shape(KUBEADM_SPEC, V1BETA2),
+}
 REGISTRATION = Record(
-    {
-        "name": required(Text(formats.subdomain)),
-        "role": required(one_of("worker", "control-plane")),
-        "version": required(VERSION),
-        "configTemplate": Text(formats.subdomain),
-        "config": shape(KUBEADM_SPEC, V1BETA2),
-        "labels": replace(LABELS, keep_empty=True, default={}),
-        "annotations": replace(ANNOTATIONS, keep_empty=True, default={}),
-    },
-    keep_empty=True,
-    rule=check_our_annotations,
+    {**_HOST, "role": required(_ROLE), **_GIVEN_BY_A_FLEET}, keep_empty=True, rule=check_our_annotations
+)
+CLAIM = Record(
+    {**_HOST, "from": required(Text(_fleet)), "role": _ROLE}, keep_empty=True, rule=check_our_annotations
 )
 
 
 def admit_registration(body: Object) -> Admitted:
-    """The result always has `labels`, `annotations`, and exactly one of `configTemplate` and `config`."""
+    """The result has `labels`, `annotations`, and exactly one of `from`, `configTemplate` and `config`."""
     name = printable(body["name"]) if isinstance(body.get("name"), str) else ""
     check_size(body, "Machine", name)
     report = Report()
+    registration = (_read_registration if body.get("from") is None else _read_claim)(body, report)
+
+    role = _ROLE_OF_FLEET.get(registration.get("from", "").partition("/")[0], registration.get("role"))
+    label = registration.get("labels", {}).get(CONTROL_PLANE_LABEL)
+    if (role == "worker" and label is not None) or (role == "control-plane" and label == "false"):
+        report.fault(("labels", Key(CONTROL_PLANE_LABEL)), f"contradicts the role {role}")
+    return conclude(registration, report, "Machine", name)
+
+
+def _read_registration(body: Object, report: Report) -> Object:
     registration = REGISTRATION.check(body, (), report) or {}
     if "version" in registration:
         registration["version"] = formats.with_v(registration["version"])
-
     if "configTemplate" not in registration:
         registration.setdefault("config", {})
     elif "config" in registration:
         report.fault(("configTemplate",), "give configTemplate or config, not both")
     check_kubeadm_spec(registration.get("config", {}), ("config",), report)
+    return registration
 
-    role, label = registration.get("role"), registration["labels"].get(CONTROL_PLANE_LABEL)
-    if (role == "worker" and label is not None) or (role == "control-plane" and label == "false"):
-        report.fault(("labels", Key(CONTROL_PLANE_LABEL)), f"contradicts the role {role}")
-    return conclude(registration, report, "Machine", name)
+
+def _read_claim(body: Object, report: Report) -> Object:
+    for name in _GIVEN_BY_A_FLEET:
+        if body.get(name) not in (None, "", {}):
+            report.forbid((name,), "cannot be given with from: the fleet's template decides it")
+    return CLAIM.check({key: body[key] for key in body if key not in _GIVEN_BY_A_FLEET}, (), report) or {}

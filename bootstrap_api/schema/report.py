@@ -34,6 +34,11 @@ class Report:
         if self.locate(path) not in self._holding_faults:
             self.fault(path, message, "FieldValueRequired")
 
+    def is_sound(self, path: Path) -> bool:
+        """Whether no fault was found at or inside `path`, so that a rule sees all that was sent there."""
+        path = self.locate(path)
+        return not (self.full or path in self.faults or path in self._holding_faults)
+
     def warn(self, path: Path, message: str) -> None:
         if len(self.warnings) < limits.FAULTS_LISTED:
             self.warnings.append(f"{format_path(self.locate(path))}: {message}")

@@ -13,6 +13,7 @@ import yaml
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.scalars import Unquoted, resolve
+from bootstrap_api.schema.variables import variable_advice
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -51,7 +52,10 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
         if "nesting depth" in str(error.problem):  # libyaml scans ahead, and may reach its own limit first
             raise Refusal(reader.where(TOO_DEEP, line)) from None
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise Refusal(reader.where(f"invalid YAML: {error.problem}{began}", line)) from None
+        # Inside `[…]` or `{…}`, a variable's own braces are a fault of syntax.
+        source = b"".join(data.splitlines()[line - 1 : line]).decode(errors="replace")
+        advice = variable_advice(source) if "flow" in str(error.context) else ""
+        raise Refusal(reader.where(f"invalid YAML: {error.problem}{began}{advice}", line)) from None
     except yaml.reader.ReaderError as error:
         # Bytes are decoded well ahead of the parser, which therefore cannot tell the document.
         line = data.count(b"\n", 0, error.position) + 1

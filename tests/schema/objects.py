@@ -10,7 +10,12 @@ from bootstrap_api.schema import (
     event,
     kubeadm_config,
     kubeadm_config_template,
+    kubeadm_control_plane,
+    kubeadm_control_plane_template,
     machine,
+    machine_deployment,
+    machine_pool,
+    machine_set,
     namespace,
     secret,
 )
@@ -19,7 +24,10 @@ from bootstrap_api.schema.documents import read_object
 CLUSTER, MACHINE, SECRET = cluster.SCHEMA, machine.SCHEMA, secret.SCHEMA
 CONFIG, TEMPLATE = kubeadm_config.SCHEMA, kubeadm_config_template.SCHEMA
 EVENT, NAMESPACE = event.SCHEMA, namespace.SCHEMA
-CONVERTED = [CLUSTER, MACHINE, CONFIG, TEMPLATE]
+SET, DEPLOYMENT, POOL = machine_set.SCHEMA, machine_deployment.SCHEMA, machine_pool.SCHEMA
+CONTROL_PLANE, CONTROL_PLANE_TEMPLATE = kubeadm_control_plane.SCHEMA, kubeadm_control_plane_template.SCHEMA
+WORKER_FLEETS = [SET, DEPLOYMENT, POOL]
+CONVERTED = [CLUSTER, MACHINE, CONFIG, TEMPLATE, *WORKER_FLEETS, CONTROL_PLANE, CONTROL_PLANE_TEMPLATE]
 SCHEMAS = [*CONVERTED, SECRET, EVENT, NAMESPACE]
 
 TOKEN = "abcdef.0123456789abcdef"

@@ -31,6 +31,7 @@ TYPES = {
 # Cluster API refuses both as well.
 FAULTY = {
     ("eksanywhere--external-etcd", "spec.managedExternalEtcdRef"),
+    ("eksanywhere--external-etcd", "spec.machineTemplate.spec.infrastructureRef.name"),
     ("linode--clusterclass", "spec.topology.classRef"),  # says v1beta2, and writes v1beta1's `class`
 }
 

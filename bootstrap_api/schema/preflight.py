@@ -1,0 +1,69 @@
+"""Kubernetes' version skew policy, and the annotation that lets a fleet skip its checks."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from bootstrap_api.names import SKIP_PREFLIGHT_CHECKS
+from bootstrap_api.schema.nodes import Object, Text
+from bootstrap_api.schema.paths import Key, printable
+from bootstrap_api.schema.report import Report
+
+_KUBELET, _KUBEADM, _CONTROL_PLANE = "KubernetesVersionSkew", "KubeadmVersionSkew", "ControlPlaneVersionSkew"
+_CHECKS = ("All", "ControlPlaneIsStable", _CONTROL_PLANE, _KUBEADM, _KUBELET)
+_KUBELET_MINORS_BEHIND = 3
+_VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.([0-9]+)")
+
+
+def parse_version(text: str) -> tuple[int, int, int]:
+    """Without any pre-release or build. Raises `ValueError`, though never for an admitted version."""
+    if not (match := _VERSION.match(text)):
+        raise ValueError(f"{printable(text)} is not a Kubernetes version")
+    return int(match[1]), int(match[2]), int(match[3])
+
+
+def _listed(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")] if text else []
+
+
+def _known_checks(text: str) -> str | None:
+    unknown = ", ".join(f'"{name}"' for name in _listed(text) if name not in _CHECKS)
+    return f"names {printable(unknown)}, but the checks are {', '.join(_CHECKS)}" if unknown else None
+
+
+def check_skipped_preflight_checks(metadata: Object, report: Report) -> None:
+    text = metadata.get("annotations", {}).get(SKIP_PREFLIGHT_CHECKS, "")
+    Text(_known_checks).check(text, ("metadata", "annotations", Key(SKIP_PREFLIGHT_CHECKS)), report)
+
+
+def skipped_preflight_checks(annotations: Mapping[str, str]) -> set[str]:
+    """`All` stands for every check, and is not itself in the result."""
+    listed = _listed(annotations.get(SKIP_PREFLIGHT_CHECKS, ""))
+    return set(_CHECKS if "All" in listed else listed) - {"All"}
+
+
+def find_skew(
+    machine_version: str | None,
+    control_plane_version: str | None,
+    skipped: Collection[str],
+    *,
+    uses_kubeadm: bool,
+    has_topology: bool = False,
+) -> list[str]:
+    """Why no Machine of this version should be made now. Without both versions there is no objection."""
+    if not machine_version or not control_plane_version:
+        return []
+    ours, theirs = parse_version(machine_version)[:2], parse_version(control_plane_version)[:2]
+    failed = {}
+    if ours > theirs:
+        failed[_KUBELET] = "a kubelet must not be newer than its control plane"
+    elif ours < (theirs[0], theirs[1] - _KUBELET_MINORS_BEHIND):
+        failed[_KUBELET] = f"a kubelet may be at most {_KUBELET_MINORS_BEHIND} minor versions behind"
+    if uses_kubeadm and ours != theirs:
+        failed[_KUBEADM] = "kubeadm joins only a control plane of its own minor version"
+    if has_topology and machine_version != control_plane_version:
+        failed[_CONTROL_PLANE] = "the topology's version has not reached both yet"
+    return [
+        f"{check}: the Machines are {machine_version} and the control plane is {control_plane_version}; {why}"
+        for check, why in failed.items()
+        if check not in skipped
+    ]

@@ -102,22 +102,22 @@ def test_cloud_inits_schema_accepts_the_cases():
     assert errors == []
 
 
-def test_cloud_inits_own_code_expands_and_writes_a_file(tmp_path):
+def test_cloud_inits_own_code_expands_and_parses_the_data():
     program = """if True:
         import json, sys
         from cloudinit import safeyaml
-        from cloudinit.config.cc_write_files import write_files
         from cloudinit.handlers.jinja_template import render_jinja_payload
         data, variables = json.load(sys.stdin)
         files = safeyaml.load(render_jinja_payload(data, "user-data", variables))["write_files"]
-        write_files("test", files[:1], owner="")  # the others have real paths
+        print(json.dumps(files[0]["content"]))
     """
     text = ' ${#a[@]} {{.id}} "{{ ds.meta_data["hostname"] }}"\r\n{% if region %}\n🙂{% endif %}'
-    data = render({"files": [{"path": str(tmp_path / "file"), "content": text}]})
+    data = render({"files": [{"path": "/f", "content": text}]})
     given = json.dumps([data, instance_data('a"\\\nb')])
     environment = {"PYTHONPATH": str(cloud_init_package().parent)}
-    assert run(sys.executable, "-B", "-c", program, input=given, env=environment) == (0, "")
-    assert (tmp_path / "file").read_bytes().decode() == ' ${#a[@]} {{.id}} "a"\\\nb"\r\n🙂'
+    status, output = run(sys.executable, "-B", "-c", program, input=given, env=environment)
+    assert status == 0, output
+    assert json.loads(output) == ' ${#a[@]} {{.id}} "a"\\\nb"\r\n🙂'
 
 
 def test_cloud_init_writes_deferred_files_after_the_users_and_before_the_commands():

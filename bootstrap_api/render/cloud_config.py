@@ -34,7 +34,7 @@ def write_cloud_config(host: Host) -> str:
     config = {
         "write_files": list(_write_files(host, budget)),
         "bootcmd": _boot_commands(host),
-        "runcmd": _run_commands(host),
+        "runcmd": [*host.opening, *_run_commands(host)],
         "ntp": without_empty({"enabled": host.ntp.enabled, "servers": host.ntp.servers}),
         "users": [_user(user) for user in host.users],
         "disk_setup": {disk.device: _disk(disk) for disk in host.storage.disks},

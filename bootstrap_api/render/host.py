@@ -102,3 +102,4 @@ class Host:
     pre_commands: tuple[str, ...]
     post_commands: tuple[str, ...]
     stop_on_error: bool
+    opening: tuple[str, ...] = ()  # lines that come before anything in the script can fail

@@ -56,7 +56,7 @@ def _script(host: Host) -> str:
         f"mv {KUBEADM_PATH} /run/kubeadm/",
         *host.post_commands,
     ]
-    start = ["#!/bin/bash", "set -e", f"[ -e {KUBEADM_PATH} ] || exit 0"]
+    start = ["#!/bin/bash", "set -e", f"[ -e {KUBEADM_PATH} ] || exit 0", *host.opening]
     return "\n".join([*start, *script.stop_at_failure(steps, allow_guards=True), ""])
 
 

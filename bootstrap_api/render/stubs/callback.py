@@ -1,6 +1,11 @@
 """How a machine reaches this service."""
 
+import re
 from dataclasses import dataclass, field
+
+from bootstrap_api.render.inputs import RenderError
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -9,3 +14,11 @@ class Callback:
     ca: str  # the PEM to pin; empty for the host's own trust store
     claims: bool = False  # a MachineDeployment's stub, whose host first claims a Machine
     reports: bool = True  # false for a MachinePool, which has no Machine to report on
+
+    @property
+    def certificates(self) -> list[str]:
+        """Nothing else in `ca` may reach a machine: people keep comments in PEM files, and even keys."""
+        found = [text.replace("\r", "") + "\n" for text in _CERTIFICATE.findall(self.ca)]
+        if self.ca and not found:
+            raise RenderError("the CA that stubs are to pin holds no PEM certificate")
+        return list(dict.fromkeys(found))

@@ -1,23 +1,50 @@
-"""The three things that a stub's machine is sent: the stub, its data, and nothing much after the join."""
+"""What a machine is sent in place of its data: the stub, and nothing much once it has joined."""
 
 import json
 
-from bootstrap_api.render.bootstrap import render_bootstrap
+from bootstrap_api import limits
 from bootstrap_api.render.ignition.specs import write_config
-from bootstrap_api.render.inputs import Inputs, Rendered
+from bootstrap_api.render.inputs import RenderError
 from bootstrap_api.render.stubs.callback import Callback
+from bootstrap_api.render.stubs.programs import read_program
+
+_BLANK_SETTINGS = 'URL = ""\nCLAIMS = False\nCA = ""\n'
 
 
 def render_stub(format: str, ignition_version: str, callback: Callback) -> str:
-    if format == "ignition":
-        pointer = {"config": {"replace": {"source": callback.url + "data"}}}
-        return write_config([{"ignition": pointer}], ignition_version)
-    return f"#cloud-config\n# {json.dumps(callback.url)}\n{{}}\n"
+    """Nothing of the config goes in, so no edit to it changes these bytes. Raises RenderError."""
+    stub = _pointer(ignition_version, callback) if format == "ignition" else _part_handler(callback)
+    if len(stub) >= limits.AWS_USER_DATA_BYTES:
+        raise RenderError(
+            f"a stub must stay under {limits.AWS_USER_DATA_BYTES} bytes, and the CA bundle "
+            "that it pins makes "
+            f"it {len(stub)}: set BOOTSTRAP_API_PUBLIC_CA to the one certificate that is "
+            "needed, or to `system`"
+        )
+    return stub
 
 
 def render_harmless(format: str, ignition_version: str) -> str:
     return write_config([], ignition_version) if format == "ignition" else "#cloud-config\n{}\n"
 
 
-def render_fetched(inputs: Inputs, callback: Callback) -> Rendered:
-    return render_bootstrap(inputs)
+def _part_handler(callback: Callback) -> str:
+    """A part handler runs inside cloud-init before any module does, so all of them see the fetched data."""
+    ca = "".join(callback.certificates)
+    settings = f'URL = {json.dumps(callback.url)}\nCLAIMS = {callback.claims}\nCA = """{ca}"""\n'
+    return "#part-handler\n" + read_program("part-handler.py").replace(_BLANK_SETTINGS, settings)
+
+
+def _pointer(version: str, callback: Callback) -> str:
+    """Ignition gives up on its first URL after two minutes, but never on one that a config names."""
+    if callback.claims:
+        raise RenderError(
+            "Ignition cannot tell the service which host it runs on, so a MachineDeployment has no Ignition "
+            "stub: boot each host from the fleet's bootURL + hosts/ID/ignition, or claim a Machine for it"
+        )
+    authorities = [{"source": certificate.encode()} for certificate in callback.certificates]
+    pointer = {
+        "config": {"replace": {"source": callback.url + "data"}},
+        "security": {"tls": {"certificateAuthorities": authorities}},
+    }
+    return write_config([{"ignition": pointer}], version)

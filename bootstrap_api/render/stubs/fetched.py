@@ -1,0 +1,39 @@
+"""The data that a stub fetches: the inline data, with what it takes to report how the run ended."""
+
+from dataclasses import replace
+from functools import partial
+
+from bootstrap_api.render.bootstrap import render_bootstrap
+from bootstrap_api.render.host import File, Host
+from bootstrap_api.render.inputs import Inputs, Rendered
+from bootstrap_api.render.stubs.callback import Callback
+from bootstrap_api.render.stubs.programs import read_program
+from bootstrap_api.render.stubs.steps import mark_steps
+
+_FOLDER = "/etc/bootstrap-api"
+
+
+def render_fetched(inputs: Inputs, callback: Callback) -> Rendered:
+    """Raises RenderError."""
+    if not callback.reports:
+        return render_bootstrap(inputs)
+    files = {"watch.sh": read_program("watch.sh")}
+    if inputs.spec.get("format") != "ignition":  # the stub brings a send.sh, which needs no curl
+        return render_bootstrap(inputs, partial(_watch, files, "/bin/sh"))
+    files |= {
+        "send.sh": read_program("send.sh"),
+        "url": callback.url,
+        "ca.crt": "".join(callback.certificates),
+    }
+    return render_bootstrap(inputs, partial(_watch, files, "/bin/bash"))
+
+
+def _watch(files: dict[str, str], shell: str, host: Host) -> Host:
+    # A parent process sees the end even where a user's command replaces the EXIT trap, or calls exec.
+    restart = (
+        f'[ -n "$BOOTSTRAP_API_STEPS" ] || [ ! -r {_FOLDER}/watch.sh ] || [ ! -r {_FOLDER}/send.sh ] || '
+        f'exec /bin/sh {_FOLDER}/watch.sh run {shell} "$0"'
+    )
+    # First, since cloud-init gives up at a file that it cannot write.
+    ours = (File(f"{_FOLDER}/{name}", text.encode(), 0o600) for name, text in files.items() if text)
+    return replace(mark_steps(host), files=(*ours, *host.files), opening=(restart,))

@@ -1,0 +1,80 @@
+#!/bin/sh
+# watch.sh run COMMAND...          Runs the bootstrap script, reports how it ended, and exits as it did.
+# watch.sh retry RESULT STEP CODE  Keeps trying to deliver a report, for about half an hour.
+
+here=/etc/bootstrap-api
+work=/run/bootstrap-api
+
+send() {
+    /bin/sh "$here/send.sh" "$@" <"$work/report" >/dev/null 2>&1
+}
+
+redact() {
+    LC_ALL=C tr -d '\000-\010\013-\037\177' | LC_ALL=C sed -E '
+        s/-----BEGIN .*-----END [A-Z ]*-----/[redacted]/
+        /-----BEGIN /,/-----END /s,^[[:space:]]*[A-Za-z0-9+/=]+[[:space:]]*$,[redacted],
+        s,[A-Za-z0-9+/]{60}[A-Za-z0-9+/=]*,[redacted],g
+        s/[a-z0-9]{6}\.[a-z0-9]{16}/[redacted]/g
+        s/eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_.-]+/[redacted]/g
+        s/\$[0-9a-z]{1,2}\$[^[:space:]]{8,}/[redacted]/g
+        s,(://[^[:space:]]*/boot/)[^/[:space:]]+,\1[redacted],g
+        s,://[^/@[:space:]]+@,://[redacted]@,g
+        s/(Bearer |Authorization: Basic )[^[:space:]]+/\1[redacted]/gI
+        s/((password|passwd|secret|token|[_-]key)"?(=|: *))("[^"]*"|[^[:space:]]+)/\1[redacted]/gI
+    '
+}
+
+if [ "$1" = retry ]; then
+    shift
+    for pause in 2 5 10 15 30 30 60 60 120 120 300 300 300 300; do
+        sleep "$pause"
+        send "$@" && break
+    done
+    exit 0
+fi
+
+shift
+export BOOTSTRAP_API_STEPS=/dev/null
+(umask 077 && mkdir -p "$work" && cd "$work" && rm -f drained pipe && echo start >steps && : >output) || exec "$@"
+BOOTSTRAP_API_STEPS=$work/steps
+
+# A daemon that the script leaves behind may hold the pipe open for ever, so tee is not waited for.
+mkfifo "$work/pipe" || exec "$@"
+{
+    tee "$work/output" <"$work/pipe"
+    : >"$work/drained"
+} &
+"$@" >"$work/pipe" 2>&1
+status=$?
+for _ in 1 2 3 4 5 6 7 8 9 10; do
+    [ -e "$work/drained" ] || sleep 0.1
+done
+
+step=$(tail -n 1 "$work/steps")
+result=failure
+note=
+if [ -e /run/cluster-api/bootstrap-success.complete ] && { [ "$status" = 0 ] || [ "$step" = end ]; }; then
+    result=success
+elif note=$(grep -o "('write.files', .*)" /run/cloud-init/status.json 2>/dev/null); then
+    step=write_files # cloud-init gave up before it came to kubeadm's configuration
+elif [ "$step" = start ] && [ -e /run/cluster-api-boot-commands.failed ]; then
+    step=bootCommands
+elif [ "$step" = end ] || [ "$status" = 0 ]; then
+    [ "$step" = end ] && step=kubeadm
+    note="The commands ended without running kubeadm."
+fi
+
+if [ "$result" = failure ]; then
+    { tail -c 1000000 "$work/output" && printf %s "$note"; } | redact | tail -n 40 | tail -c 4000
+fi >"$work/report"
+rm -f "$work/output" "$work/pipe"
+
+set -- "$result" "$step" "$status"
+if ! send "$@"; then
+    echo "bootstrap-api: the report was not delivered; trying again in the background" >&2
+    # systemd ends whatever a unit leaves running.
+    if ! { [ -d /run/systemd/system ] && systemd-run --quiet --no-block /bin/sh "$0" retry "$@"; }; then
+        /bin/sh "$0" retry "$@" </dev/null >/dev/null 2>&1 &
+    fi
+fi
+exit "$status"

@@ -256,3 +256,11 @@ def test_both_specs_give_the_same_files_modes_users_and_units(spec):
         command.encode() in written["/etc/kubeadm.sh"].content
         for command in spec.get("preKubeadmCommands", ())
     )
+
+
+@pytest.mark.parametrize(
+    ("content", "source"), [("abcdefg+\n", "data:,abcdefg%2B%0A"), (" " * 6, "data:;base64,ICAgICAg")]
+)
+def test_content_takes_the_shorter_spelling(content, source):
+    config = render_ignition({"files": [{"path": "/etc/f", "content": content}]}, "2.3")
+    assert config["storage"]["files"][0]["contents"] == {"source": source}

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
+from urllib.parse import quote
 
 from bootstrap_api.render.ignition.merge import NODE_KINDS, concatenate, fold_nodes, fold_repeats
 from bootstrap_api.render.ignition.mounts import escape_path
@@ -105,7 +106,8 @@ def _without(entry: Part, *keys: str) -> dict[str, Any]:
 def _finish(value: Any) -> Any:
     """Inline content becomes a data URL, and empty sections go."""
     if isinstance(value, bytes):
-        return "data:;base64," + base64.b64encode(value).decode()
+        # Whichever is shorter: AWS takes 16 KB, and base64 would add a third to every key.
+        return min(f"data:,{quote(value)}", f"data:;base64,{base64.b64encode(value).decode()}", key=len)
     if isinstance(value, Mapping):
         return {key: done for key, item in value.items() if (done := _finish(item)) not in ({}, [])}
     return [_finish(item) for item in value] if isinstance(value, list | tuple) else value

@@ -76,7 +76,7 @@ def cluster_configuration(spec: Object) -> Object:
 
 def rollout_with_defaults(spec: Object) -> Object:
     rollout = spec.get("rollout", {})
-    rolling = rollout.get("strategy", {}).get("rollingUpdate", {"maxSurge": 1})
+    rolling = {"maxSurge": 1, **rollout.get("strategy", {}).get("rollingUpdate", {})}
     return {**rollout, "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling}}
 
 

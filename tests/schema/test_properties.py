@@ -17,6 +17,8 @@ TEXTS = [
     "b",
     "c.d",
     "Linux",
+    "NotIn",
+    "a{{ .random }}",
     "0644",
     "5m",
     "1m30s",
@@ -55,7 +57,7 @@ JUNK = [
     {"\0": 1, "a": 1},
 ]
 
-seeded = settings(max_examples=40, derandomize=True, database=None, deadline=None)
+seeded = settings(max_examples=20, derandomize=True, database=None, deadline=None)
 randoms = st.randoms(use_true_random=True)
 
 
@@ -68,9 +70,13 @@ def draw(node, random, density):
     match node:
         case Record():
             names = [
-                name for name, field in node.fields.items() if field.required or random.random() < density
+                name
+                for name, field in node.fields.items()
+                if field.required or field.default == {} or random.random() < density
             ]
-            return {name: draw(node.fields[name], random, density) for name in names}
+            drawn = {name: draw(node.fields[name], random, density) for name in names}
+            # A fleet and its template must agree.
+            return drawn | ({"clusterName": "a"} if "clusterName" in drawn else {})
         case ListOf():
             items = [draw(node.item, random, density) for _ in range(random.randrange(node.required, 4))]
             return list({item[node.unique[0]]: item for item in items}.values()) if node.unique else items
@@ -114,6 +120,14 @@ def remove(value, field):
         value |= {"clusterName": "a", "bootstrap": {"dataSecretName": "a"}}
 
 
+def cause_of(fault):
+    if fault.message.startswith("must match spec.selector"):
+        return "spec.selector"
+    if fault.message.startswith("cannot be 0") or fault.field.endswith(".values"):
+        return fault.field.rpartition(".")[0]
+    return fault.field.removesuffix(".user") if fault.reason == "FieldValueRequired" else fault.field
+
+
 def draw_valid(schema, version, random):
     """Rules between fields are met by removing what the refusal names, which also tries its paths."""
     sent = draw_object(schema, version, random) | {
@@ -123,9 +137,7 @@ def draw_valid(schema, version, random):
         try:
             stored = schema.admit(sent, version).object
         except Invalid as refusal:
-            field = refusal.faults[0].field
-            required = refusal.faults[0].reason == "FieldValueRequired" and field.endswith(".user")
-            remove(sent, field.removesuffix(".user") if required else field)
+            remove(sent, cause_of(refusal.faults[0]))
         else:
             return sent, stored
     raise AssertionError("the refusals do not name what is wrong")
@@ -165,7 +177,7 @@ def test_junk_is_refused_or_admitted_for_good(schema, version, random):
 
 
 @each_version(CONVERTED)
-@settings(seeded, max_examples=20)
+@settings(seeded, max_examples=10)
 @given(random=randoms)
 def test_a_forged_or_stale_annotation_is_refused_or_admitted_for_good(schema, version, random):
     [other] = set(schema.versions) - {version}

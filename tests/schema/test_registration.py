@@ -38,3 +38,36 @@ def test_required_fields():
 )
 def test_faults(change, field):
     assert list(faults_of(admit_registration, BODY | change)) == [field]
+
+
+@pytest.mark.parametrize("fleet", ["MachineDeployment/md-0", "MachineSet/a.b", "KubeadmControlPlane/cp"])
+def test_a_claim(fleet):
+    claim = {"name": "w-0", "from": fleet}
+    admitted = admit_registration(claim | {"version": None})
+    assert (admitted.object, admitted.unknown) == (claim | {"labels": {}, "annotations": {}}, [])
+    assert admit_registration(claim | {"role": "worker"}).object["role"] == "worker"
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "word"),
+    [
+        ({"from": "MachinePool/a"}, "from", "makes no Machines"),
+        ({"from": "md-0"}, "from", "KIND/NAME"),
+        ({"from": "MachineSet/"}, "from", "KIND/NAME"),
+        ({"from": ""}, "from", "required"),
+        ({"from": ["MachineSet/a"]}, "from", "string"),
+        ({"version": "v1.34.3"}, "version", "from"),
+        ({"config": {"verbosity": 1}}, "config", "from"),
+        ({"configTemplate": "a"}, "configTemplate", "from"),
+        (
+            {"role": "control-plane", "labels": {CONTROL_PLANE_LABEL: ""}},
+            f"labels[{CONTROL_PLANE_LABEL}]",
+            "worker",
+        ),
+    ],
+)
+def test_faults_of_a_claim(change, field, word):
+    [(found, message)] = faults_of(
+        admit_registration, {"name": "w-0", "from": "MachineSet/a"} | change
+    ).items()
+    assert (found, word in message) == (field, True)

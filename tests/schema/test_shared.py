@@ -1,6 +1,8 @@
 """Against Cluster API's own schemas and published templates, which are kept outside the repository."""
 
 import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,8 @@ import yaml
 from bootstrap_api.errors import Invalid
 from bootstrap_api.schema.documents import read_documents
 from bootstrap_api.schema.nodes import Anything, Boolean, Integer, IntegerOrText, ListOf, MapOf, Record, Text
-from tests.schema.objects import CONFIG, CONVERTED, SCHEMAS, fetch
+from bootstrap_api.schema.patches import merge_patch
+from tests.schema.objects import CONFIG, CONVERTED, SCHEMAS, SET, fetch
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 
@@ -97,3 +100,26 @@ def test_admission_verdicts():
                 CONFIG.admit(case["create"], "v1beta1")
         else:
             assert CONFIG.admit(case["create"], "v1beta1").unknown == []
+
+
+def judge_machine_set(case):
+    stored = SET.admit(case["create"], "v1beta1").object
+    if "patch" in case:
+        stored = SET.admit(
+            merge_patch(fetch(SET, stored, "v1beta1"), case["patch"]), "v1beta1", stored
+        ).object
+    return fetch(SET, stored, "v1beta1")
+
+
+def test_machine_set_verdicts():
+    cases = yaml.safe_load((SHARED / "admission.yaml").read_text())
+    cases = [case for case in cases if case["name"].startswith("machineset")]
+    assert len(cases) == 17
+    for case in cases:
+        if "refused" in case:
+            with pytest.raises(Invalid, match=case["refused"]):
+                judge_machine_set(case)
+            continue
+        shown = judge_machine_set(case)
+        for expected in case.get("expect", ()):
+            assert reduce(getitem, expected["at"], shown) == expected["is"], case["name"]

@@ -12,6 +12,7 @@ DELETE_MACHINE = "cluster.x-k8s.io/delete-machine"
 AUTOSCALER_MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 AUTOSCALER_MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
 SKIP_PREFLIGHT_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
+TOPOLOGY_OWNED_LABEL = "topology.cluster.x-k8s.io/owned"
 PAUSED = "cluster.x-k8s.io/paused"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

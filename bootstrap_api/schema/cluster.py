@@ -70,13 +70,16 @@ _STATUS = status_record(
 
 def _rules(cluster: Stored, old: Stored | None, report: Report) -> None:
     spec = cluster["spec"]
+    if "topology" in spec and old and "controlPlaneRef" in old["spec"]:
+        # The topology sets it, so the operator's manifest does not have it.
+        spec.setdefault("controlPlaneRef", old["spec"]["controlPlaneRef"])
     for name in ("controlPlaneRef", "infrastructureRef"):
         check_same_namespace(spec.get(name), cluster["metadata"].get("namespace"), ("spec", name), report)
     for name in ("controlPlaneRef", "infrastructureRef", "topology"):
         if old and name in old["spec"] and name not in spec:
             report.forbid(("spec", name), "cannot be removed")
     if "topology" in spec:
-        check_topology(spec["topology"], ("spec", "topology"), report)
+        check_topology(spec["topology"], ("spec", "topology"), report, cluster["metadata"].get("namespace"))
     network = spec.get("clusterNetwork", {})
     warn_about_ranges(
         network.get("pods", {}).get("cidrBlocks", ()),

@@ -1,8 +1,10 @@
 """A Cluster's `spec.topology`, as far as it can be checked without its ClusterClass."""
 
+from collections.abc import Iterator
+
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.conditions import GATES, TIMESTAMP
-from bootstrap_api.schema.health_checks import COUNT_OR_PERCENTAGE, health_check
+from bootstrap_api.schema.health_checks import COUNT_OR_PERCENTAGE, check_health_check, health_check
 from bootstrap_api.schema.machine_spec import DELETION, DELETION_MOVES, TAINTS, VERSION, check_worker_taints
 from bootstrap_api.schema.metadata import TEMPLATE_METADATA
 from bootstrap_api.schema.nodes import (
@@ -23,6 +25,7 @@ from bootstrap_api.schema.nodes import (
     required,
 )
 from bootstrap_api.schema.paths import Path
+from bootstrap_api.schema.replicas import REPLICAS
 from bootstrap_api.schema.report import Report
 
 _VARIABLES = ListOf(
@@ -35,15 +38,23 @@ _VARIABLES = ListOf(
     ),
     unique=("name",),
 )
-_STRATEGY = Record(
+STRATEGY = Record(
     {
         "type": one_of("RollingUpdate", "OnDelete"),
         "rollingUpdate": Record({"maxSurge": COUNT_OR_PERCENTAGE, "maxUnavailable": COUNT_OR_PERCENTAGE}),
     }
 )
+DEPLOYMENT_DELETION = Record({**DELETION.fields, "order": one_of("Random", "Newest", "Oldest")})
+DEPLOYMENT_MOVES = (
+    *DELETION_MOVES,
+    Move("rollout.strategy", "strategy"),
+    Move("deletion.order", "strategy.rollingUpdate.deletePolicy"),
+    Move("healthCheck.remediation.maxInFlight", "strategy.remediation.maxInFlight"),
+    Move("healthCheck", "machineHealthCheck"),
+)
 _EVERY_FLEET: dict[str, Node] = {
     "metadata": TEMPLATE_METADATA,
-    "replicas": COUNT,
+    "replicas": REPLICAS,
     "deletion": DELETION,
     "taints": TAINTS,
     "variables": Record({"overrides": _VARIABLES}),
@@ -72,19 +83,13 @@ _CONTROL_PLANE = Record(
 _MACHINE_DEPLOYMENT = Record(
     {
         **_WORKER_FLEET,
-        "deletion": Record({**DELETION.fields, "order": one_of("Random", "Newest", "Oldest")}),
+        "deletion": DEPLOYMENT_DELETION,
         "failureDomain": TEXT,
         "healthCheck": _health_check(maxInFlight=COUNT_OR_PERCENTAGE),
         "readinessGates": GATES,
-        "rollout": Record({"after": TIMESTAMP, "strategy": _STRATEGY}),
+        "rollout": Record({"after": TIMESTAMP, "strategy": STRATEGY}),
     },
-    moves=(
-        *DELETION_MOVES,
-        Move("rollout.strategy", "strategy"),
-        Move("deletion.order", "strategy.rollingUpdate.deletePolicy"),
-        Move("healthCheck.remediation.maxInFlight", "strategy.remediation.maxInFlight"),
-        Move("healthCheck", "machineHealthCheck"),
-    ),
+    moves=DEPLOYMENT_MOVES,
 )
 _MACHINE_POOL = Record({**_WORKER_FLEET, "failureDomains": TEXTS}, moves=DELETION_MOVES)
 
@@ -108,15 +113,28 @@ TOPOLOGY = Record(
 )
 
 
-def check_topology(topology: Object, path: Path, report: Report) -> None:
+def check_topology(topology: Object, path: Path, report: Report, namespace: str | None) -> None:
     """Also gives the version its `v`."""
     if "version" in topology:
         topology["version"] = formats.with_v(topology["version"])
-    for kind, fleets in topology.get("workers", {}).items():
-        for index, fleet in enumerate(fleets):
-            at = (*path, "workers", kind, index)
+    check_fleets(topology, path, report, namespace)
+
+
+def fleets_in(holder: Object) -> Iterator[tuple[Path, Object]]:
+    """The control plane and the workers of a topology or a ClusterClass's spec, which are laid out alike."""
+    yield ("controlPlane",), holder.get("controlPlane", {})
+    for group in ("machineDeployments", "machinePools"):
+        for index, fleet in enumerate(holder.get("workers", {}).get(group, ())):
+            yield ("workers", group, index), fleet
+
+
+def check_fleets(holder: Object, path: Path, report: Report, namespace: str | None) -> None:
+    for place, fleet in fleets_in(holder):
+        at = (*path, *place)
+        check_health_check(fleet, at, report, namespace)
+        if place[0] == "workers":
             check_worker_taints(fleet, at, report)
-            rolling = fleet.get("rollout", {}).get("strategy", {}).get("rollingUpdate", {})
-            if all(rolling.get(name) in (0, "0%") for name in ("maxSurge", "maxUnavailable")):
-                at = (*at, "rollout", "strategy", "rollingUpdate", "maxUnavailable")
-                report.fault(at, "cannot be 0 when maxSurge is 0")
+        rolling = fleet.get("rollout", {}).get("strategy", {}).get("rollingUpdate", {})
+        if all(rolling.get(name) in (0, "0%") for name in ("maxSurge", "maxUnavailable")):
+            at = (*at, "rollout", "strategy", "rollingUpdate", "maxUnavailable")
+            report.fault(at, "cannot be 0 when maxSurge is 0")

@@ -75,9 +75,11 @@ def read_json(data: bytes) -> Any:
         raise
 
 
-def load_yaml(data: bytes | str) -> Any:
+def load_yaml(data: bytes | str, *, keep_text: bool = False) -> Any:
     """One document as plain values; None when there is none."""
-    return _only_root(data.encode(errors="surrogatepass") if isinstance(data, str) else data, keep_text=False)
+    return _only_root(
+        data.encode(errors="surrogatepass") if isinstance(data, str) else data, keep_text=keep_text
+    )
 
 
 def _only_root(data: bytes, *, keep_text: bool) -> Any:

@@ -3,14 +3,28 @@
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.conditions import CONDITION_STATUS
 from bootstrap_api.schema.durations import duration_move
-from bootstrap_api.schema.nodes import COUNT, TEXT, IntegerOrText, ListOf, Move, Node, Record, Text, required
-from bootstrap_api.schema.references import TEMPLATE_REFERENCE
+from bootstrap_api.schema.nodes import (
+    COUNT,
+    TEXT,
+    IntegerOrText,
+    ListOf,
+    Move,
+    Node,
+    Object,
+    Record,
+    Text,
+    required,
+)
+from bootstrap_api.schema.paths import Path
+from bootstrap_api.schema.references import TEMPLATE_REFERENCE, check_same_namespace
+from bootstrap_api.schema.report import Report
 
 COUNT_OR_PERCENTAGE = IntegerOrText(
     COUNT, Text(formats.matching(r"[0-9]+%", "must be a number, or a percentage such as 40%", 11))
 )
 
 _RANGE = Text(formats.matching(r"\[[0-9]+-[0-9]+\]", "must be a range such as [3-5]", 32))
+_SHORTEST_STARTUP_SECONDS = 30
 _SET_BY_HEALTH_CHECKS = (
     "Ready",
     "Available",
@@ -55,3 +69,18 @@ def health_check(fields: dict[str, Node], remediation: dict[str, Node], *moves: 
             *moves,
         ),
     )
+
+
+def defines_health_check(holder: Object) -> bool:
+    """`enabled` and `maxInFlight` say nothing about what to check."""
+    check = holder.get("healthCheck", {})
+    return bool(check.get("checks") or check.get("remediation", {}).keys() - {"maxInFlight"})
+
+
+def check_health_check(holder: Object, path: Path, report: Report, namespace: str | None) -> None:
+    check, at = holder.get("healthCheck", {}), (*path, "healthCheck")
+    if 0 < check.get("checks", {}).get("nodeStartupTimeoutSeconds", 0) < _SHORTEST_STARTUP_SECONDS:
+        message = f"must be at least {_SHORTEST_STARTUP_SECONDS} s, or 0 for no timeout"
+        report.fault((*at, "checks", "nodeStartupTimeoutSeconds"), message)
+    reference = check.get("remediation", {}).get("templateRef")
+    check_same_namespace(reference, namespace, (*at, "remediation", "templateRef"), report)

@@ -1,5 +1,6 @@
 """A kind: its names, its tree, and the way of an object into the stored form and back out."""
 
+import copy
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -65,6 +66,19 @@ class Schema:
         self._object = Record({**ignored, "metadata": metadata, **fields}, keep_empty=True)
         self._status = Record({"status": always(status or Record({}))}, keep_empty=True)
         self._whole = replace(self._object, fields={**self._object.fields, **self._status.fields})
+
+    def with_rules(self, rules: Rules) -> "Schema":
+        """The same kind under other rules, for those that need a package above this one."""
+        schema = copy.copy(self)
+        schema._rules = rules
+        return schema
+
+    def report_for(self, version: str) -> Report:
+        """For checks of an admitted object, whose faults must have the paths of the version that was sent."""
+        report = Report()
+        if version == V1BETA1:
+            report.locate = partial(locate_in_v1beta1, self._object)
+        return report
 
     def api_version(self, version: str) -> str:
         return f"{self.group}/{version}" if self.group else version

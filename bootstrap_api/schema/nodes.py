@@ -136,6 +136,16 @@ class Anything(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Recursive(Anything):
+    """Stands for a record inside itself. Whatever walks a tree can take it for free-form, and so ends."""
+
+    record: Callable[[], Node]
+
+    def check(self, value: Any, path: Path, report: Report) -> Any:
+        return None if value is None else self.record().check(value, path, report)
+
+
+@dataclass(frozen=True, eq=False)
 class Ignored(Node):
     """Accepted without a word, and dropped."""
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from bootstrap_api.names import LAST_APPLIED
-from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
+from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record, Recursive
 
 # Also valid base64, so that clients can still decode a Secret.
 REDACTED = "REDACTED"
@@ -26,6 +26,8 @@ def redact_text(text: str) -> str:
 
 def redact(node: Node | None, value: Any) -> Any:
     """A copy. Where `node` does not describe the value, its strings are still scrubbed."""
+    if isinstance(node, Recursive):
+        node = node.record()
     if node is not None and node.secret:
         return REDACTED
     if isinstance(value, str):

@@ -1,0 +1,1 @@
+"""From a ClusterClass and a Cluster to the objects that they describe. No database."""

@@ -1,0 +1,37 @@
+"""The names of a topology's objects."""
+
+import hashlib
+from typing import Any
+
+from bootstrap_api.schema import formats
+from bootstrap_api.topology.go_templates import render_template
+from bootstrap_api.topology.sandbox import Failed, Sandbox
+
+_LONGEST = 63
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: they spell no words
+_SUFFIX_LETTERS = 5
+
+
+def stable_suffix(*identity: str) -> str:
+    """Stands in for `.random`. It is the same at every reconcile, and in a dry run."""
+    digest = hashlib.blake2s("\0".join(identity).encode(), digest_size=_SUFFIX_LETTERS).digest()
+    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest)
+
+
+def shorten(name: str, suffix: str) -> str:
+    return name if len(name) <= _LONGEST else name[: _LONGEST - len(suffix)] + suffix
+
+
+def render_name(template: str, values: dict[str, Any], sandbox: Sandbox | None = None) -> str:
+    """`values` has `random`, which also ends a name that had to be cut. Raises `Failed`."""
+    text = (sandbox or Sandbox()).run(render_template, template, values, strict=True)
+    name = shorten(text, values["random"])
+    if problem := formats.subdomain(name):
+        raise Failed(f"gives a name that is not valid: it {problem}")
+    return name
+
+
+def naming_values(cluster: str, group: str, topology_name: str, random: str) -> dict[str, Any]:
+    """What a class's naming template can read. `group` is machineDeployments, machinePools or empty."""
+    own = {group.removesuffix("s"): {"topologyName": topology_name}} if group else {}
+    return {"cluster": {"name": cluster}, "random": random, **own}

@@ -7,7 +7,7 @@ run: .venv/runtime.stamp
 	@exec $(BIN)/bootstrap-api serve $(ARGS)
 
 test: dev
-	$(BIN)/pytest -m "not outside" $(ARGS)
+	$(BIN)/pytest -m "not outside" -n logical --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -49,7 +49,10 @@ def handle_part(cloud, content_type, filename, payload):
     problem = apply(cloud, data)
     if problem:
         fail(cloud, problem)
-        any(report(url, "failure", "template", 1, problem) or time.sleep(5) for _ in range(6))
+        for _ in range(3):
+            if report(url, "failure", "placeholders", 1, problem):
+                break
+            time.sleep(5)
 
 
 def load(cloud):

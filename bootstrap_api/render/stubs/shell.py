@@ -18,23 +18,8 @@ _IN_STRING = {"'": re.compile("'"), "$'": re.compile(r"\\.?|'"), "`": re.compile
 _IN_STRING['"'] = re.compile(r'\\.?|"|`|\$\(')
 _CLOSERS = {"if": "fi", "case": "esac", "{": "}", "[[": "]]"}
 _CLOSERS |= dict.fromkeys(("for", "while", "until", "select"), "done")
-_BEFORE_COMMAND = {
-    ";",
-    "&",
-    "(",
-    ")",
-    "$(",
-    "{",
-    "!",
-    "if",
-    "then",
-    "elif",
-    "else",
-    "do",
-    "while",
-    "until",
-    "time",
-}
+_SEPARATORS = (";", "&", "(", ")", "$(")
+_LEAD_TO_COMMAND = ("{", "!", "if", "then", "elif", "else", "do", "while", "until", "time")
 
 
 class ShellReader:
@@ -73,7 +58,8 @@ class ShellReader:
                 self._delimiters.append(re.sub(r"""['"\\]""", "", token["delimiter"]))
             self._follow(word, at_command)
             self.continues = bool(token["operator"]) or word == "\\" or previous == "function"
-            at_command, previous = self.continues or word in _BEFORE_COMMAND, word
+            at_command = self.continues or word in _SEPARATORS or (at_command and word in _LEAD_TO_COMMAND)
+            previous = word
 
     def _read_string(self, line: str, position: int) -> int:
         found = _IN_STRING[self._open[-1]].search(line, position)

@@ -1,0 +1,71 @@
+"""The cloud-init stub's own fetching, with its pauses recorded instead of waited."""
+
+import ast
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from bootstrap_api import pki
+from bootstrap_api.render.stubs import render_stub
+from tests.render.stubs.boot_server import CREDENTIAL, CUT_SHORT, HANG_UP, BootServer, status
+
+DATA = "#cloud-config\n{}\n"
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with BootServer(tmp_path) as running:
+        yield running
+
+
+def load_stub(callback, sleep):
+    names = {"__name__": "stub"}
+    tree = ast.parse(render_stub("cloud-config", "2.3", callback), feature_version=(3, 6))
+    exec(compile(tree, "stub", "exec"), names)
+    names["time"] = SimpleNamespace(sleep=sleep)
+    return SimpleNamespace(**names, fetch_data=lambda: names["fetch"](names["URL"] + "data", "#cloud-config"))
+
+
+def test_it_outlasts_every_passing_fault_and_says_each_reason_once(server, capsys):
+    waiting, pauses = status(503, "WaitingForControlPlane", "no control plane yet"), []
+    proxy = [(502, "<html>"), (404, "page not found"), (403, '{"error": 1}'), (429, "[]"), (200, "<html>")]
+    server.answers = [*[waiting] * 15, HANG_UP, *proxy, CUT_SHORT, (200, DATA)]
+
+    assert load_stub(server.callback, pauses.append).fetch_data() == DATA
+
+    assert len(pauses) == 22 and all(2 <= pause < 3 for pause in pauses[:15])
+    console = capsys.readouterr().err
+    assert console.count("WaitingForControlPlane: no control plane yet") == 1
+    assert CREDENTIAL not in console and "runc" not in console
+
+
+@pytest.mark.parametrize("code", [403, 410])
+def test_the_services_refusal_is_final(server, code):
+    server.answers = [status(code, "Gone", "reset the Machine")]
+    stub = load_stub(server.callback, pytest.fail)
+
+    with pytest.raises(stub.Refused, match="reset the Machine"):
+        stub.fetch_data()
+
+
+@pytest.mark.parametrize("pinned", [True, False])
+def test_the_credential_is_not_sent_to_a_server_that_is_not_trusted(server, capsys, pinned):
+    def give_up(_):
+        raise TimeoutError
+
+    other = pki.generate_ca("other", 1, "ECDSA-P256").certificate if pinned else ""
+    with pytest.raises(TimeoutError):
+        load_stub(replace(server.callback, ca=other), give_up).fetch_data()
+
+    assert server.requests == []
+    assert "CERTIFICATE_VERIFY_FAILED" in capsys.readouterr().err
+
+
+def test_without_a_ca_the_hosts_trust_store_decides(server, tmp_path, monkeypatch):
+    (tmp_path / "store.crt").write_text(server.callback.ca)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "store.crt"))
+    server.answers = [(200, DATA)]
+
+    assert load_stub(replace(server.callback, ca=""), pytest.fail).fetch_data() == DATA

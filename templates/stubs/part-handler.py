@@ -43,16 +43,13 @@ def handle_part(cloud, content_type, filename, payload):
         return
     try:
         url, data = load(cloud)
-    except Refused as refusal:
-        fail(cloud, refusal)
+    except Exception as error:  # cloud-init would only warn
+        fail(cloud, f"{type(error).__name__}: {error}")
         return
     problem = apply(cloud, data)
     if problem:
         fail(cloud, problem)
-        for _ in range(3):
-            if report(url, "failure", "placeholders", 1, problem):
-                break
-            time.sleep(5)
+        report(url, "failure", "placeholders", 1, problem)
 
 
 def load(cloud):
@@ -95,7 +92,7 @@ def fetch(url, start, body=None):
         why = f"HTTP {status}" if status else text
         with suppress(ValueError, LookupError, TypeError):
             answer = json.loads(text)
-            why = f"{answer['reason']}: {answer['message']}"
+            why = answer["message"]
             if status in (403, 410, 422) and answer["kind"] == "Status":  # a proxy's error may pass
                 raise Refused(why)
         if why != said:

@@ -12,7 +12,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
 class Callback:
     url: str = field(repr=False)  # the bootURL, https://HOST/boot/{credential}/
     ca: str  # the PEM to pin; empty for the host's own trust store
-    claims: bool = False  # a MachineDeployment's stub, whose host first claims a Machine
+    claims: bool = False  # a MachineDeployment's stub: under cloud-init, its host first claims a Machine
     reports: bool = True  # false for a MachinePool, which has no Machine to report on
 
     @property

@@ -37,11 +37,6 @@ def _part_handler(callback: Callback) -> str:
 
 def _pointer(version: str, callback: Callback) -> str:
     """Ignition gives up on its first URL after two minutes, but never on one that a config names."""
-    if callback.claims:
-        raise RenderError(
-            "Ignition cannot tell the service which host it runs on, so a MachineDeployment has no Ignition "
-            "stub: boot each host from the fleet's bootURL + hosts/ID/ignition, or claim a Machine for it"
-        )
     authorities = [{"source": certificate.encode()} for certificate in callback.certificates]
     pointer = {
         "config": {"replace": {"source": callback.url + "data"}},

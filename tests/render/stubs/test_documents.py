@@ -68,11 +68,6 @@ def test_the_pointer_names_the_url_that_waits_and_each_certificate(version):
     assert "security" not in render_stub("ignition", version, Callback(URL, ""))
 
 
-def test_a_fleet_has_no_ignition_stub():
-    with pytest.raises(RenderError, match="hosts/ID/ignition"):
-        render_stub("ignition", "3.3", replace(CALLBACK, claims=True))
-
-
 @pytest.mark.parametrize("data_format", ["cloud-config", "ignition"])
 def test_a_pool_fetches_the_inline_data(data_format):
     inputs = make_inputs({"format": data_format, "preKubeadmCommands": ["true"]})

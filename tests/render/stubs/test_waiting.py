@@ -37,7 +37,7 @@ def test_it_outlasts_every_passing_fault_and_says_each_reason_once(server, capsy
 
     assert len(pauses) == 22 and all(2 <= pause < 3 for pause in pauses[:15])
     console = capsys.readouterr().err
-    assert console.count("WaitingForControlPlane: no control plane yet") == 1
+    assert console.count("no control plane yet") == 1
     assert CREDENTIAL not in console and "runc" not in console
 
 

@@ -1,5 +1,6 @@
 """A ClusterClass's variables: the shape of their OpenAPI schemas, and the rules that need no evaluation."""
 
+import copy
 import re
 from collections.abc import Iterator
 
@@ -114,6 +115,15 @@ def schemas_in(schema: Object, path: Path = ()) -> Iterator[tuple[Path, Object]]
     for keyword in _JUNCTORS:
         for index, inner in enumerate(schema.get(keyword, ())):
             yield from schemas_in(inner, (*path, keyword, index))
+
+
+def without_samples(root: Object) -> Object:
+    """A copy with no default or example at any depth."""
+    root = copy.deepcopy(root)
+    for _, schema in schemas_in(root):
+        schema.pop("default", None)
+        schema.pop("example", None)
+    return root
 
 
 def is_under(path: Path, *keywords: str) -> bool:

@@ -45,6 +45,10 @@ class Wanted:
     schema: Schema
     document: Stored
 
+    @property
+    def name(self) -> str:
+        return str(self.document["metadata"]["name"])
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -92,7 +96,7 @@ def _extensions_of(patch: Object) -> Iterator[str]:
 def _refuse_shared_names(wanted: list[Wanted]) -> None:
     roles: dict[tuple[str, str], str] = {}
     for each in wanted:
-        kind, name = each.schema.kind, each.document["metadata"]["name"]
+        kind, name = each.schema.kind, each.name
         if (first := roles.setdefault((kind, name), each.role)) != each.role:
             message = (
                 f'Both {first} and {each.role} would be {kind} "{name}". Put topologyName in the '
@@ -118,7 +122,7 @@ def _merge_metadata(*sources: Object) -> Object:
     return present(merged)
 
 
-def _reference(schema: Schema, name: str) -> Object:
+def reference_to(schema: Schema, name: str) -> Object:
     return {"apiGroup": schema.group, "kind": schema.kind, "name": name}
 
 
@@ -190,7 +194,7 @@ class _Fleet:
         machine = {
             "clusterName": self.cluster_name,
             "version": version,
-            "bootstrap": {"configRef": _reference(config.schema, config_name)},
+            "bootstrap": {"configRef": reference_to(config.schema, config_name)},
             "infrastructureRef": infrastructure,
             **self._machine_settings("readinessGates", "taints", "failureDomain", "minReadySeconds"),
         }

@@ -3,15 +3,16 @@
 import copy
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import jsonpatch
 import jsonpointer
 
 from bootstrap_api import limits
-from bootstrap_api.errors import Invalid, Refusal
+from bootstrap_api.errors import Fault, Invalid, Refusal
 from bootstrap_api.schema.cluster_class_patches import SELECTED_AS, names_class, names_template
 from bootstrap_api.schema.documents import load_yaml
 from bootstrap_api.schema.kind import Schema, Stored
@@ -170,7 +171,7 @@ def _admit(document: Object, target: Target) -> Stored:
     try:
         admitted = target.schema.admit(document, target.version)
     except Invalid as invalid:
-        raise Failed(f"the result is invalid: {list_faults(invalid)}") from None
+        raise Failed(f"the result is invalid: {list_faults(invalid.faults)}") from None
     except Refusal as refusal:
         raise Failed(str(refusal)) from None
     if admitted.unknown:
@@ -178,8 +179,8 @@ def _admit(document: Object, target: Target) -> Stored:
     return admitted.object
 
 
-def list_faults(invalid: Invalid) -> str:
-    return "; ".join(map(str, invalid.faults[:_FAULTS_SHOWN]))
+def list_faults(faults: Iterable[Fault]) -> str:
+    return "; ".join(map(str, islice(faults, _FAULTS_SHOWN)))
 
 
 def _blame(applied: list[tuple[Object, list[Object]]], target: Target) -> Object:

@@ -98,7 +98,9 @@ def check_key_pair(pair: KeyPair, *, is_ca: bool) -> None:
 
 
 def build_kubeconfig(name: str, server: str, ca_certificate: str, user: Mapping[str, str]) -> str:
-    cluster = {"server": server, "certificate-authority-data": encode_pem(ca_certificate)}
+    """With no CA certificate, a client uses its own trust store."""
+    trust = {"certificate-authority-data": encode_pem(ca_certificate)} if ca_certificate else {}
+    cluster = {"server": server, **trust}
     return yaml.safe_dump(
         {
             "apiVersion": "v1",

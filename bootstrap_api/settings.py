@@ -16,6 +16,12 @@ WORKLOAD_NETWORKS: env.Networks = env.read("BOOTSTRAP_API_WORKLOAD_NETWORKS", en
 DEFAULT_BIND = "127.0.0.1:8443"
 GIVEN_PUBLIC_URL = env.read("BOOTSTRAP_API_PUBLIC_URL", env.parse_public_url, "")
 PUBLIC_URL = GIVEN_PUBLIC_URL or f"https://{DEFAULT_BIND}"  # `serve` follows its --bind
+CSRF_TRUSTED_ORIGINS = [GIVEN_PUBLIC_URL] if GIVEN_PUBLIC_URL else []  # a proxy may change the Host
+
+TLS_CERTIFICATE = env.read("BOOTSTRAP_API_TLS_CERTIFICATE", env.parse_certificates, "")
+TLS_KEY = env.read("BOOTSTRAP_API_TLS_KEY", str, "")
+BEHIND_PROXY = env.read("BOOTSTRAP_API_BEHIND_PROXY", env.parse_flag, False)
+PUBLIC_CA = env.read("BOOTSTRAP_API_PUBLIC_CA", env.parse_public_ca, "")
 
 ENCRYPTION_KEY_FILE = DATA_DIR / "encryption-key"
 ENCRYPTION_KEYS: list[str] = env.read("BOOTSTRAP_API_ENCRYPTION_KEYS", env.parse_keys, [])

@@ -22,7 +22,7 @@ def sweep() -> None:
         visit_clusters.apply_async(expires=_MESSAGE_SECONDS)
     if _reconciling.acquire(blocking=False):
         try:
-            while due.reconcile_next_machines():
+            while due.reconcile_next_batch():
                 pass
         finally:
             _reconciling.release()

@@ -7,8 +7,9 @@ from django.urls import URLPattern, URLResolver, include, path, register_convert
 from django.urls.converters import StringConverter
 from django.views.generic import RedirectView
 
-from bootstrap_api.actions.registry import KINDS, Kind
-from bootstrap_api.api import clusters, health, machines, objects, status
+from bootstrap_api.actions.registry import KINDS, MACHINE_DEPLOYMENT, MACHINE_POOL, Kind
+from bootstrap_api.api import clusters, fleets, health, machines, objects, status
+from bootstrap_api.boot.views import boot
 
 
 class Name(StringConverter):
@@ -45,10 +46,22 @@ _shortcuts = [
     path("machines/<name:name>/bootstrap-data", machines.BootstrapData.as_view()),
     path("machines/<name:name>/reset", machines.Reset.as_view()),
     path("machines/<name:name>/token", machines.Token.as_view()),
+    *(
+        path(f"{kind.schema.plural}/<name:name>{tail}", view.as_view(model=kind.model))
+        for kind in (MACHINE_DEPLOYMENT, MACHINE_POOL)
+        for tail, view in (
+            ("", fleets.FleetAnswer),
+            ("/bootstrap-data", fleets.FleetData),
+            ("/reset", fleets.FleetReset),
+        )
+    ),
 ]
 
 urlpatterns = [
     path("v1/namespaces/<name:namespace>/", include(_shortcuts)),
+    path("boot/<name:credential>/<name:file>", boot),
+    path("boot/<name:credential>/hosts/<name:host_id>/<name:file>", boot),
+    path("boot/<name:credential>/", boot),
     path("v1/apply", clusters.Apply.as_view()),
     *_group_routes(),
     path("healthz", health.healthz),

@@ -13,6 +13,6 @@ ENV PATH=/opt/venv/bin:$PATH BOOTSTRAP_API_DATA_DIR=/data
 USER 10001
 VOLUME /data
 EXPOSE 8443
-HEALTHCHECK --interval=10s --start-period=60s CMD ["python", "-c", "import http.client as h, ssl, sys; c = h.HTTPSConnection('127.0.0.1', 8443, timeout=5, context=ssl.create_default_context(cafile='/data/ca.crt')); c.request('GET', '/healthz'); sys.exit(c.getresponse().status != 200)"]
+HEALTHCHECK --interval=10s --start-period=60s CMD ["python", "-c", "import http.client as h, ssl, sys; c = h.HTTPSConnection('localhost', 8443, timeout=5, context=ssl.create_default_context(cafile='/data/ca.crt')); c.request('GET', '/healthz'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["bootstrap-api"]
 CMD ["serve", "--bind", "0.0.0.0:8443"]

@@ -4,6 +4,7 @@ import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from urllib.parse import urlsplit
 
 import yaml
 from django.db import connection
@@ -113,6 +114,11 @@ class Api:
         body = {"name": name, "role": role, "version": VERSION, **more}
         return self.call("POST", f"{SHORTCUTS}/clusters/{cluster}/machines?{query}", body, expect).json()
 
+    def claim(self, name, fleet="MachineDeployment/md", expect=None, **more):
+        return self.call(
+            "POST", f"{SHORTCUTS}/clusters/demo/machines", {"name": name, "from": fleet, **more}, expect
+        ).json()
+
     def bootstrap(self, name, cluster="demo"):
         return self.call("GET", f"{SHORTCUTS}/clusters/{cluster}/machines/{name}").json()["bootstrap"]
 
@@ -133,11 +139,29 @@ class Api:
         )
 
 
+class Host:
+    """A machine's side of its bootURL."""
+
+    def __init__(self, bootstrap):
+        self.stub, self.path = bootstrap["data"], urlsplit(bootstrap["bootURL"]).path
+
+    def get(self, file, expect=200):
+        reply = Client().get(self.path + file)
+        assert (reply.status_code, reply["Cache-Control"]) == (expect, "no-store"), reply.content
+        return reply.content.decode()
+
+    def waits_for(self):
+        return json.loads(self.get("data", 503))["reason"]
+
+    def report(self, body, expect=204):
+        assert Client().post(self.path + "report", body, "application/json").status_code == expect
+
+
 def work():
     """Do what Celery would within the next few seconds: a visit to every cluster that expects one."""
     Cluster.objects.exclude(due_at=None).update(due_at=timezone.now(), nodes_due_at=None)
     for _ in range(100):
-        if not (due.reconcile_next_machines() or due.visit_next_cluster()):
+        if not (due.reconcile_next_batch() or due.visit_next_cluster()):
             return
     raise AssertionError("the due work never ends")
 
@@ -162,3 +186,30 @@ def at_once(act, arguments):
 
     with ThreadPoolExecutor(len(arguments)) as pool:
         return list(pool.map(run, arguments))
+
+
+def worker_fleet(
+    kind="MachineDeployment", name="md", replicas=2, version=VERSION, metadata=None, template=None, **spec
+):
+    """One whose config, or config template, is named "workers"."""
+    config_kind = "KubeadmConfig" if kind == "MachinePool" else "KubeadmConfigTemplate"
+    reference = {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": config_kind, "name": "workers"}
+    machine_spec = {"clusterName": "demo", "version": version, "bootstrap": {"configRef": reference}}
+    template = {"metadata": template or {}, "spec": machine_spec}
+    return manifest(
+        kind,
+        name,
+        {"clusterName": "demo", "replicas": replicas, "template": template, **spec},
+        metadata=metadata,
+    )
+
+
+def workers_template(**spec):
+    return manifest("KubeadmConfigTemplate", "workers", {"template": {"spec": spec}})
+
+
+def control_plane(replicas=3, **spec):
+    spec = {"replicas": replicas, "version": VERSION, "kubeadmConfigSpec": QUICK_KEYS, **spec}
+    return manifest(
+        "KubeadmControlPlane", "kcp", spec, metadata={"labels": {"cluster.x-k8s.io/cluster-name": "demo"}}
+    )

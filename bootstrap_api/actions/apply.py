@@ -1,17 +1,19 @@
 """Create or update many objects, all or nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from bootstrap_api.actions import locks, objects, registry
-from bootstrap_api.actions.change import change
+from bootstrap_api.actions.change import change, settle
 from bootstrap_api.actions.conditions import set_initialization
 from bootstrap_api.actions.fetch import Answer, answer_for
 from bootstrap_api.actions.handout import serve
+from bootstrap_api.actions.members import members_of
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Fault, Invalid, Refusal
-from bootstrap_api.models import ApiObject, Json, Machine
+from bootstrap_api.models import ApiObject, Cluster, Json, Machine, MachineFleet
 from bootstrap_api.schema.documents import Document
 from bootstrap_api.schema.patches import apply_manifest, outline
 from bootstrap_api.schema.paths import printable
@@ -30,6 +32,7 @@ class Options:
 class Applied:
     objects: list[tuple[Kind, str, ApiObject]] = field(default_factory=list)  # each with its version
     machines: list[Answer] = field(default_factory=list)
+    members: list[Machine] = field(default_factory=list)  # those of its fleets, whose data stays unclaimed
     warnings: list[str] = field(default_factory=list)
 
 
@@ -65,10 +68,38 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
         machines = [obj for _, _, obj in result.objects if isinstance(obj, Machine)]
         for machine in machines:
             serve(tx, machine)
+        if options.dry_run:  # they would be gone after the block
+            settle(tx)
+            result.objects += _list_generated(tx, result)
+            result.members = _list_members(result)
+    if not options.dry_run:
+        result.members = _list_members(result)
     result.machines = [answer_for(tx, machine) for machine in machines]
     result.objects = [(kind, version, tx.outcome.latest(obj)) for kind, version, obj in result.objects]
     result.warnings += tx.outcome.warnings
     return result
+
+
+def _list_generated(tx: Transaction, result: Applied) -> list[tuple[Kind, str, ApiObject]]:
+    """What topologies made or changed, besides the request's own objects."""
+    held, kinds = {id(obj) for _, _, obj in result.objects}, {kind.model: kind for kind in registry.KINDS}
+    generated = {id(obj): obj for obj in tx.outcome.generated if id(obj) not in held}.values()
+    return [(kinds[type(obj)], kinds[type(obj)].schema.versions[0], obj) for obj in generated]
+
+
+def _list_members(result: Applied) -> list[Machine]:
+    """The Machines of the request's fleets, and of the fleets of its Clusters."""
+    found: dict[int, Machine] = {}
+    for _, _, obj in result.objects:
+        if isinstance(obj, MachineFleet):
+            rows = members_of(obj)
+        elif isinstance(obj, Cluster):
+            rows = Machine.objects.filter(namespace=obj.namespace, cluster_name=obj.name).exclude(fleet="")
+        else:
+            continue
+        found |= {machine.id: machine for machine in rows.only("name", "status")}
+    held = {obj.id for _, _, obj in result.objects if isinstance(obj, Machine)}
+    return [found[id_] for id_ in sorted(found.keys() - held)]
 
 
 def _locate(document: Document, path: str = "") -> str:
@@ -116,26 +147,38 @@ def _check_request(documents: Sequence[Document], items: Sequence[_Item], option
 
 
 def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnings: list[str]) -> list[Json]:
-    admitted, faults, faulty = [], list[Fault](), list[_Item]()
+    """First each object alone, then each against the others as they will be."""
+    admitted: dict[tuple[type[ApiObject], str, str], Json] = {}
+    faults: list[tuple[_Item, Fault]] = []
     for item in items:
         is_storable = "\0" not in item.namespace + item.name  # admission refuses the rest with a path
         old = tx.get(item.kind.model, item.namespace, item.name) if is_storable else None
-        try:
+        with _gathering(faults, item):
             manifest = _merge(item, old, options)
             result = item.kind.schema.admit(manifest, item.version, old.document() if old else None)
             warnings += objects.report_admission(result, options.field_validation, f"{item}: ")
-            admitted.append(result.object)
-        except Invalid as invalid:
-            faulty.append(item)
-            for fault in invalid.faults:
-                where = _locate(item.document, fault.field)
-                faults.append(replace(fault, message=f"{fault.message} ({item}, {where})"))
-        except Refusal as refusal:
-            refusal.args = (f"{_locate(item.document)}: {refusal}",)
-            raise
-    if faulty:
-        raise Invalid(faulty[0].kind.schema.kind, printable(faulty[0].name), faults)
-    return admitted
+            admitted[item.kind.model, item.namespace, item.name] = result.object
+    for item in items:
+        if stored := admitted.get((item.kind.model, item.namespace, item.name)):
+            with _gathering(faults, item):
+                objects.check_object(tx, item.kind, stored, item.version, admitted)
+    if faults:
+        first = faults[0][0]
+        raise Invalid(first.kind.schema.kind, printable(first.name), [fault for _, fault in faults])
+    return list(admitted.values())
+
+
+@contextmanager
+def _gathering(faults: list[tuple[_Item, Fault]], item: _Item) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as invalid:
+        for fault in invalid.faults:
+            where = _locate(item.document, fault.field)
+            faults.append((item, replace(fault, message=f"{fault.message} ({item}, {where})")))
+    except Refusal as refusal:
+        refusal.args = (f"{_locate(item.document)}: {refusal}",)
+        raise
 
 
 def _merge(item: _Item, old: ApiObject | None, options: Options) -> Json:

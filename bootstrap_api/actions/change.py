@@ -10,16 +10,28 @@ from django.db import transaction
 from bootstrap_api.actions import locks, store
 from bootstrap_api.actions.bootstrap import reconcile_machine
 from bootstrap_api.actions.cluster_status import reconcile_cluster
+from bootstrap_api.actions.fleets import reconcile_fleet
 from bootstrap_api.actions.handout import hand_out
+from bootstrap_api.actions.pools import reconcile_pool
+from bootstrap_api.actions.topology import reconcile_topology
 from bootstrap_api.actions.transaction import Outcome, Transaction
-from bootstrap_api.models import Cluster, Machine, Row
+from bootstrap_api.models import MACHINE_FLEETS, Cluster, Machine, MachinePool, Row
 
-# No errand starts later than this after the commit. Celery takes over what is left.
-_ERRAND_SECONDS = 3
+# No errand starts later than this after the commit, or than the second if the reply is to carry data.
+# Celery takes over what is left.
+_ERRAND_SECONDS, _ERRAND_SECONDS_FOR_DATA = 0.5, 3
+
+
+def _reconcile_whole_cluster(tx: Transaction, cluster: Cluster) -> None:
+    reconcile_topology(tx, cluster)
+    reconcile_cluster(tx, cluster)
+
 
 # Owners come before what they own.
 _RECONCILERS: dict[type[Row], Callable[[Transaction, Any], None]] = {
-    Cluster: reconcile_cluster,
+    Cluster: _reconcile_whole_cluster,
+    **dict.fromkeys(MACHINE_FLEETS.values(), reconcile_fleet),
+    MachinePool: reconcile_pool,
     Machine: reconcile_machine,
 }
 
@@ -30,7 +42,7 @@ def change(scope: locks.Scope, *, dry_run: bool = False, may_dial: bool = True) 
     outcome = Outcome(may_dial=may_dial)
     with _transaction(scope, outcome, commit=not dry_run) as tx:
         yield tx
-    deadline = time.monotonic() + _ERRAND_SECONDS
+    deadline = time.monotonic() + (_ERRAND_SECONDS_FOR_DATA if outcome.answers else _ERRAND_SECONDS)
     while outcome.errands and not dry_run and time.monotonic() < deadline:
         store.release_connection()
         if step := outcome.errands.pop(0)():
@@ -45,11 +57,12 @@ def _transaction(scope: locks.Scope, outcome: Outcome, *, commit: bool = True) -
         locks.lock(scope)
         tx = Transaction(scope, outcome)
         yield tx
-        _settle(tx)
+        settle(tx)
         transaction.set_rollback(not commit)
 
 
-def _settle(tx: Transaction) -> None:
+def settle(tx: Transaction) -> None:
+    """Reconcile all that is woken, and write it. A change does this by itself at its end."""
     answers, reconciled = tx.outcome.answers, {}
     while model := next((model for model in _RECONCILERS if tx.woken[model]), None):
         for row in tx.woken.pop(model).values():

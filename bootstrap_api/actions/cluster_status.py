@@ -5,6 +5,8 @@ from bootstrap_api.actions.certificates import find_secret, load_key_pairs
 from bootstrap_api.actions.conditions import (
     Waiting,
     find_condition,
+    mark_observed,
+    report_wait,
     set_condition,
     set_initialization,
     set_status,
@@ -12,12 +14,37 @@ from bootstrap_api.actions.conditions import (
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.reachability import explain_failure, waiting_for_endpoint
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import Cluster, InitLock, Machine
+from bootstrap_api.models import FLEETS, ApiObject, Cluster, Fleet, InitLock, Machine
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.render.needs import key_pair_needs
 
 INITIALIZED = "ControlPlaneInitialized"
+
+
+def require_cluster(tx: Transaction, member: Machine | Fleet) -> Cluster:
+    if (cluster := tx.get(Cluster, member.namespace, member.cluster_name)) is None:
+        raise Waiting("WaitingForCluster", f'Cluster "{member.cluster_name}" does not exist. Apply it.')
+    return cluster
+
+
+def is_paused(cluster: Cluster, *members: ApiObject | None) -> bool:
+    return cluster.paused or any(
+        m and (m.spec.get("paused") or names.PAUSED in m.annotations) for m in members
+    )
+
+
+def check_unpaused(cluster: Cluster, *members: ApiObject | None) -> None:
+    if is_paused(cluster, *members):
+        raise Waiting("Paused", f"Nothing changes while paused. Unset spec.paused, or remove {names.PAUSED}.")
+
+
+def waiting_for_control_plane(cluster: Cluster) -> Waiting:
+    return Waiting(
+        "WaitingForControlPlane",
+        f'This can only join, and the control plane of Cluster "{cluster.name}" is not up yet. '
+        "The Cluster's ControlPlaneInitialized condition says what that needs.",
+    )
 
 
 def waiting_for_infrastructure(cluster: Cluster) -> Waiting:
@@ -66,7 +93,11 @@ def wake_whole_cluster(tx: Transaction, cluster: Cluster) -> None:
     """What the machines' data or the way to the cluster is made of has changed."""
     cluster.failing_since, cluster.due_at = None, tx.now
     tx.save(cluster)
-    tx.wake_machines(Machine.objects.filter(namespace=cluster.namespace, cluster_name=cluster.name))
+    own = {"namespace": cluster.namespace, "cluster_name": cluster.name}
+    tx.wake_machines(Machine.objects.filter(**own))
+    for model in FLEETS:
+        for fleet in tx.query(model._default_manager.filter(**own)):
+            tx.wake(fleet)
 
 
 def _client_says_initialized(cluster: Cluster) -> bool:
@@ -83,19 +114,15 @@ def _report(tx: Transaction, cluster: Cluster) -> None:
         ("CertificatesAvailable", "Available", _why_no_certificates(tx, cluster)),
         (INITIALIZED, "Initialized", _why_not_initialized(tx, cluster)),
     ):
-        is_new = set_condition(
-            tx, cluster, type_, not wait, wait.reason if wait else good_reason, str(wait or "")
-        )
+        is_new = report_wait(tx, cluster, type_, wait, good_reason)
         if is_new and wait and wait.is_fault:
             record_event(tx, cluster, wait.reason, str(wait), warning=True)
     set_condition(tx, cluster, "Paused", cluster.paused, "Paused" if cluster.paused else "NotPaused")
     set_initialization(tx, cluster, controlPlaneInitialized=bool(cluster.initialized_at))
     if provisioned:
         set_initialization(tx, cluster, infrastructureProvisioned=True)
-    # kubectl ignores a condition that trails the generation, also one that a visit set.
-    conditions = [{**c, "observedGeneration": cluster.generation} for c in cluster.status["conditions"]]
-    phase = "Provisioned" if provisioned else "Provisioning"
-    set_status(tx, cluster, conditions=conditions, phase=phase, observedGeneration=cluster.generation)
+    set_status(tx, cluster, phase="Provisioned" if provisioned else "Provisioning")
+    mark_observed(tx, cluster)
 
 
 def _why_no_certificates(tx: Transaction, cluster: Cluster) -> Waiting | None:

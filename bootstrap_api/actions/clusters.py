@@ -5,17 +5,24 @@ import time
 
 from django.apps import apps
 
+from bootstrap_api.actions import classes
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.fleets import link_control_plane
+from bootstrap_api.actions.pools import delete_pool
 from bootstrap_api.actions.reachability import find_access
+from bootstrap_api.actions.replicas import delete_with_data
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import AlreadyExists, Forbidden
 from bootstrap_api.models import (
+    FLEETS,
     Cluster,
     InitLock,
     JoinToken,
     Json,
     KubeadmConfig,
+    KubeadmControlPlane,
     Machine,
+    MachinePool,
     Namespace,
     Row,
     Secret,
@@ -35,22 +42,31 @@ def write_cluster(tx: Transaction, cluster: Cluster, stored: Json) -> None:
     cluster.assign(stored)
     if cluster.notes.get("givenEndpoint") != cluster.spec.get("controlPlaneEndpoint"):
         cluster.note(givenEndpoint=None)  # a direct edit ends the hold of an earlier `?endpoint=`
+    classes.note_topology(tx, cluster)
+    reference = cluster.spec.get("controlPlaneRef", {})
+    cluster.control_plane_name = reference["name"] if reference.get("kind") == "KubeadmControlPlane" else ""
     tx.wake(cluster)
+    if cluster.control_plane_name and (
+        plane := tx.get(KubeadmControlPlane, cluster.namespace, cluster.control_plane_name)
+    ):
+        link_control_plane(tx, plane)
 
 
 def delete_cluster(tx: Transaction, cluster: Cluster) -> None:
-    """Its Machines, with all that is theirs, and its generated keys go with it. Supplied Secrets stay."""
+    """Its fleets, Machines and generated keys go with it. The templates and Secrets of others stay."""
     namespace = cluster.namespace
     own = {"namespace": namespace, "cluster_name": cluster.name}
     _delete_tokens_later(tx, cluster)
     if lock := tx.get(InitLock, namespace, cluster.name):
         tx.delete(lock)
-    machines = Machine.objects.filter(**own)
     tx.delete_all(JoinToken.objects.filter(**own))
-    tx.delete_all(Secret.objects.filter(namespace=namespace, data_of__in=machines.values("name")))
     tx.delete_all(Secret.objects.filter(namespace=namespace, generated_for=cluster.name))
-    tx.delete_all(KubeadmConfig.objects.filter(namespace=namespace, name__in=machines.values("config_name")))
-    tx.delete_all(machines)
+    delete_with_data(tx, namespace, Machine.objects.filter(**own))
+    for pool in tx.query(MachinePool.objects.filter(**own)):
+        delete_pool(tx, pool)
+    for model in FLEETS:
+        tx.delete_all(model._default_manager.filter(**own))
+    classes.delete_topology_templates(tx, cluster)
 
 
 def write_namespace(tx: Transaction, namespace: Namespace, stored: Json) -> None:
@@ -61,6 +77,7 @@ def write_namespace(tx: Transaction, namespace: Namespace, stored: Json) -> None
 def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
     if namespace.name == "default":
         raise Forbidden('Namespace "default" cannot be deleted')
+    classes.check_classes_unused_elsewhere(tx, namespace.name)
     for cluster in tx.query(Cluster.objects.filter(namespace=namespace.name)):
         _delete_tokens_later(tx, cluster)
     for model in apps.get_app_config("bootstrap_api").get_models():

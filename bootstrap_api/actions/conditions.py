@@ -43,6 +43,19 @@ def set_condition(
     return (old.get("status"), old.get("reason")) != (status, reason)
 
 
+def report_wait(
+    tx: Transaction, obj: ApiObject, type_: str, wait: Waiting | None, otherwise: str = "Ready"
+) -> bool:
+    """Set a condition that holds unless there is a wait. Returns whether that is news."""
+    return set_condition(tx, obj, type_, not wait, wait.reason if wait else otherwise, str(wait or ""))
+
+
+def mark_observed(tx: Transaction, obj: ApiObject) -> None:
+    """kubectl ignores a condition that trails the generation, also one that an edit cannot affect."""
+    conditions = [{**c, "observedGeneration": obj.generation} for c in obj.status["conditions"]]
+    set_status(tx, obj, conditions=conditions, observedGeneration=obj.generation)
+
+
 def clear_condition(tx: Transaction, obj: ApiObject, type_: str) -> None:
     if old := find_condition(obj, type_):
         set_status(tx, obj, conditions=[c for c in obj.status["conditions"] if c is not old] or None)

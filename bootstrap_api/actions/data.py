@@ -1,56 +1,83 @@
-"""A machine's generated data. It is kept as Cluster API publishes it: a Secret named after the config."""
+"""A machine's generated data.
+
+It is kept as Cluster API publishes it, in a Secret named after the config. Under stub delivery that
+Secret shows the stub, and the data is among its sealed notes.
+"""
+
+from dataclasses import replace
 
 from bootstrap_api import limits
 from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condition
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.inputs import digest_inputs, reads_cluster_keys
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import Cluster, KubeadmConfig, Machine, Secret
+from bootstrap_api.models import ApiObject, Cluster, KubeadmConfig, Machine, Secret
 from bootstrap_api.render.bootstrap import render_bootstrap
-from bootstrap_api.render.inputs import Inputs, Path, RenderError
+from bootstrap_api.render.inputs import Inputs, Path, Rendered, RenderError, section
+from bootstrap_api.render.stubs import Callback, render_fetched
 
 UP_TO_DATE = "DataUpToDate"
 WITHIN_SIZE = "DataWithinSizeLimit"
 
 
-def find_data(tx: Transaction, machine: Machine) -> Secret | None:
-    return (
-        tx.get(Secret, machine.namespace, machine.config_name)
-        if machine.config_name and machine.data_path
-        else None
-    )
+def find_published(tx: Transaction, machine: Machine) -> Secret | None:
+    if not machine.config_name or not (machine.data_path or machine.stub):
+        return None
+    return tx.get(Secret, machine.namespace, machine.config_name)
+
+
+def read_data(secret: Secret) -> str:
+    """The real data, whichever way it is delivered."""
+    return str(secret.notes["data"].get("text") or (secret.read("value") or b"").decode())
+
+
+def store_data(
+    tx: Transaction, secret: Secret, inputs: Inputs, digest: str, *, reports: bool = True
+) -> Rendered:
+    """Render the data into the Secret: behind its stub if it has one. Raises Waiting for a faulty config."""
+    stub = secret.notes.get("stub")
+    try:
+        if stub:
+            rendered = render_fetched(inputs, Callback(stub["url"], stub["ca"], reports=reports))
+        else:
+            rendered = render_bootstrap(inputs)
+    except RenderError as error:
+        raise Waiting("InvalidConfig", f'KubeadmConfig "{secret.name}": {error}', is_fault=True) from None
+    warnings = list(rendered.warnings)
+    if inputs.path is Path.INIT and not (
+        inputs.endpoint or section(inputs.spec, "clusterConfiguration").get("controlPlaneEndpoint")
+    ):
+        warnings.append(
+            "The Cluster has no controlPlaneEndpoint, so this data starts a cluster of one control plane."
+        )
+    if not stub:
+        secret.fill(inputs.cluster_name, {"value": rendered.data, "format": rendered.format})
+    data = {
+        "inputs": digest,
+        "holdsKeys": inputs.path is not Path.WORKER_JOIN or reads_cluster_keys(inputs.spec),
+        "size": 0 if stub else len(rendered.data.encode()),
+        "warnings": warnings,
+    }
+    secret.note(data={**data, "text": rendered.data} if stub else data)
+    tx.save(secret)
+    return replace(rendered, warnings=tuple(warnings))
 
 
 def publish_data(
     tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig, inputs: Inputs
 ) -> None:
-    try:
-        rendered = render_bootstrap(inputs)
-    except RenderError as error:
-        raise Waiting("InvalidConfig", f'KubeadmConfig "{config.name}": {error}', is_fault=True) from None
-    warnings = list(rendered.warnings)
-    if inputs.path is Path.INIT and not (
-        inputs.endpoint or inputs.spec.get("clusterConfiguration", {}).get("controlPlaneEndpoint")
-    ):
-        warnings.append(
-            "The Cluster has no controlPlaneEndpoint, so this data starts a cluster of one control plane."
-        )
-
-    secret = Secret(namespace=machine.namespace, name=config.name, data_of=machine.name)
-    secret.fill(cluster.name, {"value": rendered.data, "format": rendered.format})
-    secret.note(
-        inputs=digest_inputs(tx, cluster, machine, config, inputs.path),
-        holdsKeys=inputs.path is not Path.WORKER_JOIN or reads_cluster_keys(config.spec),
-        size=len(rendered.data.encode()),
-        warnings=warnings,
+    secret = find_published(tx, machine) or Secret(
+        namespace=machine.namespace, name=config.name, data_of=machine.name
     )
-    tx.save(secret)
+    rendered = store_data(tx, secret, inputs, digest_inputs(tx, cluster, machine, config, inputs.path))
     machine.data_path = inputs.path
-    _describe(tx, machine, config, secret, up_to_date=True)
+    for obj in (machine, config):
+        set_condition(tx, obj, UP_TO_DATE, True, "UpToDate")
+        report_size(tx, obj, secret)
     record_event(
         tx, machine, "BootstrapDataReady", f"Generated {rendered.format} data for the {inputs.path} path."
     )
-    for warning in warnings:
+    for warning in rendered.warnings:
         record_event(tx, machine, "BootstrapDataWarning", warning, warning=True)
         tx.outcome.warnings.append(f'Machine "{machine.name}": {warning}')
 
@@ -60,43 +87,45 @@ def check_data(
 ) -> bool:
     """Whether the data stays. Once a reply has carried it, it does, and a condition says if it is old."""
     secret = tx.require(Secret, machine.namespace, config.name)
-    up_to_date = secret.notes["inputs"] == digest_inputs(
-        tx, cluster, machine, config, Path(machine.data_path)
+    digest = digest_inputs(tx, cluster, machine, config, Path(machine.data_path))
+    up_to_date = secret.notes["data"]["inputs"] == digest
+    if not up_to_date and may_regenerate and not (machine.served_at or machine.joined_at):
+        return False
+    message = (
+        "The config, Machine, Cluster or a Secret changed after this data was made. Reset the "
+        "machine to renew it."
     )
-    stays = up_to_date or bool(machine.served_at or machine.joined_at) or not may_regenerate
-    if stays:
-        _describe(tx, machine, config, secret, up_to_date=up_to_date)
-    return stays
+    for obj in (machine, config):
+        set_condition(
+            tx, obj, UP_TO_DATE, up_to_date, *(["UpToDate"] if up_to_date else ["OutOfDate", message])
+        )
+        report_size(tx, obj, secret)
+    return True
 
 
 def withdraw_data(tx: Transaction, machine: Machine) -> None:
-    """Forget the data. The token and the init lock are the caller's concern."""
-    if secret := find_data(tx, machine):
-        tx.delete(secret)
+    """Forget the data. The stub, the token and the init lock are the caller's concern."""
+    if machine.data_path and (secret := find_published(tx, machine)):
+        if machine.stub:
+            secret.note(data=None)
+            tx.save(secret)
+        else:
+            tx.delete(secret)
         for obj in filter(None, (machine, tx.get(KubeadmConfig, machine.namespace, secret.name))):
             clear_condition(tx, obj, UP_TO_DATE)
             clear_condition(tx, obj, WITHIN_SIZE)
     machine.data_path, machine.data_ready = "", False
-    machine.served_at = machine.awaited_since = None
+    machine.served_at = machine.awaited_since = machine.turn_at = None
     tx.save(machine)
 
 
-def _describe(
-    tx: Transaction, machine: Machine, config: KubeadmConfig, secret: Secret, *, up_to_date: bool
-) -> None:
-    size, limit = secret.notes["size"], limits.AWS_USER_DATA_BYTES
-    for obj in (machine, config):
-        if up_to_date:
-            set_condition(tx, obj, UP_TO_DATE, True, "UpToDate")
-        else:
-            message = (
-                "The config, Machine, Cluster or a Secret changed after this data was made. "
-                "Reset the machine to renew it."
-            )
-            set_condition(tx, obj, UP_TO_DATE, False, "OutOfDate", message)
-        if size > limit:
-            message = (
-                f"The data is {size:,} bytes, and AWS takes {limit:,} bytes of user-data. "
-                "There, compress it or use bootstrap-api/delivery: stub."
-            )
-            set_condition(tx, obj, WITHIN_SIZE, False, "DataTooLargeForAWS", message)
+def report_size(tx: Transaction, obj: ApiObject, secret: Secret) -> None:
+    size, limit = secret.notes["data"]["size"], limits.AWS_USER_DATA_BYTES
+    if size <= limit:
+        clear_condition(tx, obj, WITHIN_SIZE)
+        return
+    message = (
+        f"The data is {size:,} bytes, and AWS takes {limit:,} bytes of user-data. "
+        "There, compress it or use bootstrap-api/delivery: stub."
+    )
+    set_condition(tx, obj, WITHIN_SIZE, False, "DataTooLargeForAWS", message)

@@ -1,7 +1,7 @@
 """Work that is due. Rows are claimed under SKIP LOCKED with a lease, so any number of workers may look."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import groupby
 
 from django.db import transaction
@@ -10,23 +10,26 @@ from django.utils import timezone
 
 from bootstrap_api.actions import locks
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.classes import INLINE_TOPOLOGIES
 from bootstrap_api.actions.tokens import time_to_live
 from bootstrap_api.actions.transaction import INLINE_MACHINES
 from bootstrap_api.actions.visits import visit_cluster
-from bootstrap_api.models import Cluster, Machine
+from bootstrap_api.models import FLEETS, Cluster, ClusterClass, Machine, MachinePool, Row
 
 logger = logging.getLogger(__name__)
 
 _LEASE = timedelta(seconds=30)
+# Each model, with its due time and the size of a batch. A fleet's pass is a batch of Machines in itself.
+_DUE_WORK: tuple[tuple[type[Row], str, int], ...] = (
+    (Cluster, "topology_due_at", INLINE_TOPOLOGIES),
+    *((model, "due_at", INLINE_MACHINES if model is MachinePool else 1) for model in FLEETS),
+    (Machine, "due_at", INLINE_MACHINES),
+)
 
 
 def due_clusters() -> QuerySet[Cluster]:
     now = timezone.now()
     return Cluster.objects.filter(Q(leased_until=None) | Q(leased_until__lte=now), due_at__lte=now)
-
-
-def due_machines() -> QuerySet[Machine]:
-    return Machine.objects.filter(due_at__lte=timezone.now())
 
 
 def visit_next_cluster() -> bool:
@@ -49,27 +52,50 @@ def visit_next_cluster() -> bool:
     return True
 
 
-def reconcile_next_machines() -> bool:
-    """Reconcile one batch of due machines, without dialling. Returns whether there were any."""
-    if not due_machines().exists():
-        return False
+def reconcile_next_batch() -> bool:
+    """Reconcile one batch of each kind that is due, without dialling. Returns whether there was any."""
+    return any([_spread_next_class(), *(_reconcile_due(*each) for each in _DUE_WORK)])  # each gets its batch
+
+
+def _claim(model: type[Row], column: str, size: int, leased_until: datetime) -> list[tuple[str, int]]:
+    due = model._default_manager.filter(**{f"{column}__lte": timezone.now()})
+    if not due.exists():
+        return []
     with transaction.atomic():
-        batch = due_machines().select_for_update(skip_locked=True).order_by("due_at", "id")[:INLINE_MACHINES]
+        batch = due.select_for_update(skip_locked=True).order_by(column, "id")[:size]
         claimed = sorted(batch.values_list("namespace", "id"))
-        Machine.objects.filter(id__in=[id_ for _, id_ in claimed]).update(due_at=timezone.now() + _LEASE)
-    for namespace, group in groupby(claimed, key=lambda pair: pair[0]):
-        _reconcile(namespace, [id_ for _, id_ in group])
+        model._default_manager.filter(id__in=[id_ for _, id_ in claimed]).update(**{column: leased_until})
+    return claimed
+
+
+def _spread_next_class() -> bool:
+    """Make a changed class's Clusters in other namespaces due, each under its own namespace's lock."""
+    leased_until = timezone.now() + _LEASE
+    claimed = _claim(ClusterClass, "due_at", 1, leased_until)
+    for cluster_class in ClusterClass.objects.filter(id__in=[id_ for _, id_ in claimed]):
+        users = Cluster.objects.filter(class_key=cluster_class.key).exclude(namespace=cluster_class.namespace)
+        for namespace in set(users.values_list("namespace", flat=True)):
+            with change(locks.whole(namespace)) as tx:
+                users.filter(namespace=namespace).update(topology_due_at=tx.now)
+        ClusterClass.objects.filter(id=cluster_class.id, due_at=leased_until).update(due_at=None)
     return bool(claimed)
 
 
-def _reconcile(namespace: str, ids: list[int]) -> None:
+def _reconcile_due(model: type[Row], column: str, size: int) -> bool:
+    claimed = _claim(model, column, size, timezone.now() + _LEASE)
+    for namespace, group in groupby(claimed, key=lambda pair: pair[0]):
+        _reconcile(model, namespace, [id_ for _, id_ in group])
+    return bool(claimed)
+
+
+def _reconcile(model: type[Row], namespace: str, ids: list[int]) -> None:
     try:
         with change(locks.whole(namespace), may_dial=False) as tx:
-            for machine in tx.query(Machine.objects.filter(id__in=ids).order_by("-control_plane", "id")):
-                tx.wake(machine)
+            for row in tx.query(model._default_manager.filter(id__in=ids).order_by("id")):
+                tx.wake(row)
     except Exception:  # find the row that throws, which its lease then postpones
         if len(ids) == 1:
-            logger.exception("Reconciling a Machine in namespace %s failed", namespace)
+            logger.exception("Reconciling a %s in namespace %s failed", model.__name__, namespace)
         else:
             for id_ in ids:
-                _reconcile(namespace, [id_])
+                _reconcile(model, namespace, [id_])

@@ -8,12 +8,19 @@ from django.utils import timezone
 
 from bootstrap_api.actions.history import delete_recorded
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import ApiObject, Event, Json
+from bootstrap_api.models import ApiObject, Event, Json, KubeadmControlPlane
 from bootstrap_api.models.base import format_time
-from bootstrap_api.schema import cluster
+from bootstrap_api.schema import cluster, kubeadm_control_plane
 
 _KEPT = timedelta(days=7)
 _COLUMN_CHARACTERS = 253
+
+
+def refer_to(obj: ApiObject) -> Json:
+    """A reference to a Cluster, a Machine or a fleet."""
+    schema = kubeadm_control_plane.SCHEMA if isinstance(obj, KubeadmControlPlane) else cluster.SCHEMA
+    api_version = schema.api_version(schema.versions[0])
+    return {"apiVersion": api_version, "kind": type(obj).__name__, "name": obj.name, "uid": str(obj.uid)}
 
 
 def record_event(
@@ -21,13 +28,7 @@ def record_event(
 ) -> None:
     stem = subject.name[:230].rstrip(".-")
     event = Event(namespace=subject.namespace, name=f"{stem}.{secrets.token_hex(8)}")
-    involved = {
-        "apiVersion": cluster.SCHEMA.api_version(cluster.SCHEMA.versions[0]),
-        "kind": type(subject).__name__,
-        "namespace": subject.namespace,
-        "name": subject.name,
-        "uid": str(subject.uid),
-    }
+    involved = {**refer_to(subject), "namespace": subject.namespace}
     stored = {
         "involvedObject": involved,
         "reason": reason,

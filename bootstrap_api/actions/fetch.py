@@ -2,14 +2,15 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bootstrap_api.actions import locks, store
 from bootstrap_api.actions.change import change
-from bootstrap_api.actions.handout import describe, mark_served, serve
+from bootstrap_api.actions.fleet_data import fetch_fleet_data
+from bootstrap_api.actions.handout import describe, mark_shown, serve
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
 from bootstrap_api.errors import NotFound
-from bootstrap_api.models import Machine, Secret
+from bootstrap_api.models import Machine, MachinePool, Secret
 
 Answer = tuple[Machine, Bootstrap]
 
@@ -32,31 +33,54 @@ def fetch_bootstrap(seen: Machine) -> Answer:
     return answer_for(tx, machine) if is_held else fetch_bootstrap(machine)
 
 
-def await_bootstrap(answer: Answer, deadline: float) -> Answer:
-    """Fetch again until the data is ready or `time.monotonic()` passes the deadline."""
-    machine, bootstrap = answer
+def poll(
+    bootstrap: Bootstrap,
+    attempt: Callable[[], Bootstrap],
+    deadline: float,
+    is_worth_it: Callable[[], bool] = lambda: True,
+) -> Bootstrap:
+    """Try again until the data is ready or `time.monotonic()` passes the deadline."""
     if bootstrap.ready or time.monotonic() >= deadline or not _waiters.acquire(blocking=False):
-        return answer
+        return bootstrap
     try:
-        pause, still_waiting = 0.02, Machine.objects.filter(id=machine.id, data_ready=False)
+        pause = 0.02
         while not bootstrap.ready and (left := deadline - time.monotonic()) > 0:
             store.release_connection()
             time.sleep(min(pause, left))
-            if pause >= left or not still_waiting.exists():
-                machine, bootstrap = fetch_bootstrap(machine)
+            if pause >= left or is_worth_it():
+                bootstrap = attempt()
             pause = min(pause * 1.5, 1)
     finally:
         _waiters.release()
-    return machine, bootstrap
+    return bootstrap
+
+
+def await_bootstrap(answer: Answer, deadline: float) -> Answer:
+    def attempt() -> Bootstrap:
+        nonlocal answer
+        answer = fetch_bootstrap(answer[0])
+        return answer[1]
+
+    poll(
+        answer[1],
+        attempt,
+        deadline,
+        lambda: not Machine.objects.filter(id=answer[0].id, offered=False).exists(),
+    )
+    return answer
 
 
 def fetch_data_secret(secret: Secret) -> Secret:
     """A read of the published Secret is a fetch like any other. Returns the Secret as it then is."""
-    machine, bootstrap = fetch_bootstrap(Transaction().require(Machine, secret.namespace, secret.data_of))
+    kind, _, name = secret.data_of.rpartition("/")
+    if kind:
+        bootstrap = fetch_fleet_data(Transaction().require(MachinePool, secret.namespace, name))
+    else:
+        _, bootstrap = fetch_bootstrap(Transaction().require(Machine, secret.namespace, name))
     if bootstrap.data.encode() == secret.read("value"):
         return secret
     if bootstrap.ready:  # it was regenerated on the way
-        return Transaction().require(Secret, machine.namespace, secret.name)
+        return Transaction().require(Secret, secret.namespace, secret.name)
     raise NotFound(f'Secret "{secret.name}" is not ready: {bootstrap.message}')
 
 
@@ -71,8 +95,8 @@ def note_secrets_listed(secrets: Iterable[Secret]) -> list[Secret]:
             ):
                 del listed[id_], published[id_]
             unserved = Machine.objects.filter(
-                namespace=namespace, name__in=published.values(), served_at=None
+                namespace=namespace, name__in=published.values(), served_at=None, stub_served_at=None
             )
             for machine in tx.query(unserved):
-                mark_served(tx, machine)
+                mark_shown(tx, machine)
     return list(listed.values())

@@ -1,14 +1,15 @@
-"""Put a machine's data into a reply. From then on it is never regenerated."""
+"""Put a machine's data, or its stub, into a reply. From then on it is never regenerated."""
 
+from dataclasses import replace
 from datetime import timedelta
 
-from bootstrap_api.actions import tokens
+from bootstrap_api.actions import tokens, turns
 from bootstrap_api.actions.conditions import Waiting, find_condition
-from bootstrap_api.actions.data import find_data
+from bootstrap_api.actions.data import find_published, read_data
 from bootstrap_api.actions.init_lock import find_own_lock
-from bootstrap_api.actions.machine_status import CONFIG_READY
+from bootstrap_api.actions.machine_status import CONFIG_READY, SILENCE
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
-from bootstrap_api.models import Cluster, Machine, Secret
+from bootstrap_api.models import ApiObject, Cluster, Machine, Secret
 from bootstrap_api.render.inputs import Path
 
 # A fetch puts off the token's lapse, but a client that polls need not cause a write each time.
@@ -18,41 +19,87 @@ _LAPSE_STEP = timedelta(hours=1)
 def serve(tx: Transaction, machine: Machine) -> None:
     """Have the machine's data, or the reason why it waits, put in the outcome's `answers`."""
     tx.outcome.answers[machine.uid] = machine, None
-    is_due = machine.due_at and (machine.data_ready or machine.due_at <= tx.now)
-    if is_due or describe(machine).reason == tokens.WAITING_FOR_TOKEN:
+    is_due = machine.due_at and (machine.offered or machine.due_at <= tx.now)
+    if is_due or machine.reason == tokens.WAITING_FOR_TOKEN:
         tx.wake(machine)
 
 
-def describe(machine: Machine) -> Bootstrap:
+def describe(obj: ApiObject, type_: str = CONFIG_READY) -> Bootstrap:
     """Where the data stands, without the data."""
-    condition = find_condition(machine, CONFIG_READY)
-    reason = condition.get("reason", "Reconciling")
-    return Bootstrap(
-        machine.data_ready, reason, condition.get("message", "The machine is queued. Ask again.")
-    )
+    if not (condition := find_condition(obj, type_)):
+        return Bootstrap(False, "Reconciling", "The object is queued. Ask again.")
+    return Bootstrap(condition["status"] == "True", condition["reason"], condition["message"])
 
 
 def hand_out(tx: Transaction, machine: Machine) -> Bootstrap:
-    if not machine.data_ready:
-        return describe(machine)
+    """An operator gets what the Secret shows. Only the host that calls gets the data behind a stub."""
+    is_host = machine.uid in tx.outcome.callers
+    if not (machine.data_ready if is_host else machine.offered):
+        return describe(machine, "Ready" if is_host else CONFIG_READY)
     try:
-        if not (secret := find_data(tx, machine)):
-            return _read_own_data(tx, machine)
+        if not (secret := find_published(tx, machine)):
+            return read_own_data(tx, machine.namespace, machine.own_data_secret)
+        if machine.stub and not is_host:
+            mark_shown(tx, machine)
+            return read_published(secret)
         _keep_token_wanted(tx, machine)
     except Waiting as wait:
         return Bootstrap(False, wait.reason, str(wait))
-    mark_served(tx, machine)
-    return _read(secret, " ".join(secret.notes["warnings"]), holds_keys=secret.notes["holdsKeys"])
+    _mark_served(tx, machine)
+    return replace(read_published(secret), data=read_data(secret))
 
 
-def mark_served(tx: Transaction, machine: Machine) -> None:
+def mark_shown(tx: Transaction, machine: Machine) -> None:
+    """A reply carries what the machine's Secret shows."""
+    if machine.stub:
+        machine.stub_served_at, machine.claimed = machine.stub_served_at or tx.now, True
+        tx.save(machine)
+    else:
+        _mark_served(tx, machine)
+
+
+def read_published(secret: Secret) -> Bootstrap:
+    stub = secret.notes.get("stub")
+    record = {**stub, **stub["shape"]} if stub else secret.notes["data"]
+    message = " ".join(record["warnings"])
+    return replace(
+        _read(secret), message=message, holds_keys=record["holdsKeys"], boot_url=record.get("url", "")
+    )
+
+
+def read_own_data(tx: Transaction, namespace: str, name: str) -> Bootstrap:
+    """Data that a client supplied. Raises Waiting while it is not there."""
+    secret = tx.get(Secret, namespace, name)
+    if secret is None or secret.data_of or secret.read("value") is None:
+        message = (
+            f'bootstrap.dataSecretName names Secret "{name}". Create it, with the data under the key "value".'
+        )
+        raise Waiting("WaitingForSecret", message)
+    try:
+        return _read(secret)
+    except UnicodeDecodeError:
+        raise Waiting(
+            "DataNotText", f'Secret "{name}" does not hold UTF-8 text. Read the Secret itself.'
+        ) from None
+
+
+def _read(secret: Secret) -> Bootstrap:
+    format_, data = secret.read("format") or b"cloud-config", secret.read("value") or b""
+    return Bootstrap(True, "Ready", "", format_.decode(), data.decode(), holds_keys=True)
+
+
+def _mark_served(tx: Transaction, machine: Machine) -> None:
     if machine.served_at:
         return
-    machine.served_at = tx.now
+    machine.served_at, machine.claimed = tx.now, True
     tx.save(machine)
+    if machine.stub:
+        machine.due_at = tx.now + SILENCE
     if machine.data_path == Path.INIT and (lock := find_own_lock(tx, machine)):
         lock.fetched_at = lock.fetched_at or tx.now
         tx.save(lock)
+    if machine.data_path == Path.CONTROL_PLANE_JOIN:
+        turns.start_clock(tx, machine)
 
 
 def _keep_token_wanted(tx: Transaction, machine: Machine) -> None:
@@ -64,35 +111,9 @@ def _keep_token_wanted(tx: Transaction, machine: Machine) -> None:
         tx.save(token)
     running_out = not token.supplied and not tokens.is_live(token, tx.now + tokens.time_to_live() / 2)
     if token.due_at is None or running_out:
-        wait = tokens.request_sync(
-            tx, tx.require(Cluster, machine.namespace, machine.cluster_name), machine, token
-        )
+        cluster = tx.require(Cluster, machine.namespace, machine.cluster_name)
+        wait = tokens.request_sync(tx, cluster, machine, token)
         if not token.supplied and not tokens.is_live(token, tx.now):
             trouble = find_condition(machine, tokens.TOKEN_USABLE)
-            raise (
-                Waiting(trouble["reason"], trouble["message"])
-                if trouble.get("reason") == "TokenIDTaken"
-                else wait
-            )
-
-
-def _read_own_data(tx: Transaction, machine: Machine) -> Bootstrap:
-    name = machine.own_data_secret
-    secret = tx.get(Secret, machine.namespace, name)
-    if secret is None or secret.data_of or secret.read("value") is None:
-        message = (
-            f'spec.bootstrap.dataSecretName names Secret "{name}". Create it, with the data under '
-            'the key "value".'
-        )
-        raise Waiting("WaitingForSecret", message)
-    try:
-        return _read(secret, "", holds_keys=True)
-    except UnicodeDecodeError:
-        raise Waiting(
-            "DataNotText", f'Secret "{name}" does not hold UTF-8 text. Read the Secret itself.'
-        ) from None
-
-
-def _read(secret: Secret, message: str, *, holds_keys: bool) -> Bootstrap:
-    format_, data = secret.read("format") or b"cloud-config", secret.read("value") or b""
-    return Bootstrap(True, "Ready", message, format_.decode(), data.decode(), holds_keys)
+            is_lost = trouble.get("reason") == tokens.TOKEN_ID_TAKEN
+            raise Waiting(trouble["reason"], trouble["message"]) if is_lost else wait

@@ -11,22 +11,24 @@ def find_own_lock(tx: Transaction, machine: Machine) -> InitLock | None:
     return lock if lock and lock.holder_uid == machine.uid else None
 
 
+def check_init_lock(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
+    """Raises Waiting if another machine holds the lock."""
+    _refuse_anothers(tx.get(InitLock, cluster.namespace, cluster.name), machine)
+
+
 def acquire_init_lock(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
     """Locks the Cluster's row. Raises Waiting if another machine holds the lock; a repeat is safe."""
     Cluster.objects.select_for_update().filter(id=cluster.id).exists()
     lock = tx.first(InitLock, namespace=cluster.namespace, name=cluster.name)
+    _refuse_anothers(lock, machine)
     if lock is None:
-        tx.save(
-            InitLock(
-                namespace=cluster.namespace,
-                name=cluster.name,
-                holder_uid=machine.uid,
-                holder_name=machine.name,
-                created_at=tx.now,
-            )
-        )
+        holder = {"holder_uid": machine.uid, "holder_name": machine.name}
+        tx.save(InitLock(namespace=cluster.namespace, name=cluster.name, created_at=tx.now, **holder))
         tx.wake(cluster)
-    elif lock.holder_uid != machine.uid:
+
+
+def _refuse_anothers(lock: InitLock | None, machine: Machine) -> None:
+    if lock and lock.holder_uid != machine.uid:
         raise Waiting(
             "WaitingForControlPlane",
             f'Machine "{lock.holder_name}" holds the init lock. Boot its host; this machine joins once that '
@@ -53,4 +55,4 @@ def release_init_lock(tx: Transaction, machine: Machine, why: str) -> None:
         others = Machine.objects.filter(
             namespace=cluster.namespace, cluster_name=cluster.name, control_plane=True
         )
-        tx.wake_machines(others.exclude(uid=machine.uid))
+        tx.wake_machines(others.exclude(uid=machine.uid), "-claimed")

@@ -2,38 +2,62 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from bootstrap_api import names
-from bootstrap_api.actions.certificates import find_secret
+from bootstrap_api import names, pki
+from bootstrap_api.actions.certificates import find_secret, load_key_pairs
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.reachability import waiting_for_endpoint
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import ApiObject, Cluster, Json, KubeadmConfig, Machine, Secret
+from bootstrap_api.models import ApiObject, Cluster, Joiner, Json, KubeadmConfig, Secret
+from bootstrap_api.names import Purpose
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Inputs, Path
 
 _OPTIONS = (names.DELIVERY, names.ON_ERROR, names.IGNITION_VERSION)
 
 
+def own_options(obj: ApiObject) -> dict[str, str]:
+    """Its `bootstrap-api/` annotations, and over them those that its template gives what it makes."""
+    template = obj.spec.get("template") or obj.spec.get("machineTemplate") or {}
+    annotations = {**obj.annotations, **template.get("metadata", {}).get("annotations", {})}
+    return {key: annotations[key] for key in _OPTIONS if key in annotations}
+
+
 def find_options(*nearest_first: ApiObject) -> dict[str, str]:
     """The `bootstrap-api/` annotations in force."""
-    return {
-        key: obj.annotations[key]
-        for obj in reversed(nearest_first)
-        for key in _OPTIONS
-        if key in obj.annotations
-    }
+    return {key: value for obj in reversed(nearest_first) for key, value in own_options(obj).items()}
+
+
+def require_config(machine: Joiner, config: KubeadmConfig | None) -> KubeadmConfig:
+    if config:
+        return config
+    if machine.config_name:
+        raise Waiting("WaitingForConfig", f'KubeadmConfig "{machine.config_name}" does not exist. Apply it.')
+    message = (
+        "Its bootstrap names no KubeadmConfig. Name one in configRef, or give the data in dataSecretName."
+    )
+    raise Waiting("ConfigNotServed", message)
+
+
+def note_secrets_read(machine: Joiner, config: KubeadmConfig | None) -> None:
+    """So that a change to one of them can wake it."""
+    read = dict.fromkeys(name for name, _ in needs.secret_references(config.spec if config else {}))
+    machine.secret_names = "," + "".join(f"{name}," for name in read)
 
 
 def gather_inputs(
-    tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig, path: Path
+    tx: Transaction, cluster: Cluster, machine: Joiner, config: KubeadmConfig, path: Path
 ) -> Inputs:
     """All but the keys and the token. Raises Waiting for what is missing or faulty."""
     spec, options = _spec_for(cluster, config, path), find_options(config, machine, cluster)
     if not (version := _find_version(cluster, machine)):
-        message = "Set the Machine's spec.version: it decides which kubeadm API the data is written for."
+        message = "Set the machine's spec.version: it decides which kubeadm API the data is written for."
         raise Waiting("VersionMissing", message, is_fault=True)
     if faults := needs.find_faults(path, spec, version, options):
-        listed = "; ".join(f"spec.{fault}" for fault in faults)
+        listed = "; ".join(str(fault) if fault.field == "version" else f"spec.{fault}" for fault in faults)
         raise Waiting("InvalidConfig", f'KubeadmConfig "{config.name}": {listed}', is_fault=True)
     return Inputs(
         path=path,
@@ -47,8 +71,16 @@ def gather_inputs(
     )
 
 
+def add_discovery(tx: Transaction, cluster: Cluster, inputs: Inputs) -> Inputs:
+    """What a join needs of the cluster, but for the token. Raises Waiting for what is missing."""
+    key_pairs = load_key_pairs(tx, cluster, needs.key_pair_needs(inputs.path, inputs.spec))
+    if needs.needs_endpoint(inputs.spec) and not cluster.endpoint:
+        raise waiting_for_endpoint(cluster)
+    return replace(inputs, key_pairs=key_pairs, ca_hashes=pki.ca_hashes(key_pairs[Purpose.CA].certificate))
+
+
 def digest_inputs(
-    tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig, path: Path
+    tx: Transaction, cluster: Cluster, machine: Joiner, config: KubeadmConfig, path: Path
 ) -> str:
     """Changes when the data would. It never waits: a missing part is one more difference."""
     read = [
@@ -68,14 +100,14 @@ def digest_inputs(
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def reads_cluster_keys(spec: Json) -> bool:
+def reads_cluster_keys(spec: Mapping[str, Any]) -> bool:
     """Whether the spec copies a Cluster's private key or kubeconfig onto the host."""
     references = needs.secret_references(spec)
     return any(key in ("tls.key", "value") and names.clusters_reserving(name) for name, key in references)
 
 
-def _find_version(cluster: Cluster, machine: Machine) -> str:
-    return str(machine.spec.get("version") or cluster.spec.get("topology", {}).get("version") or "")
+def _find_version(cluster: Cluster, machine: Joiner) -> str:
+    return str(machine.version or cluster.spec.get("topology", {}).get("version") or "")
 
 
 def _spec_for(cluster: Cluster, config: KubeadmConfig, path: Path) -> Json:
@@ -88,7 +120,11 @@ def _spec_for(cluster: Cluster, config: KubeadmConfig, path: Path) -> Json:
 def _read_secret(tx: Transaction, namespace: str, name: str, key: str) -> bytes:
     secret = tx.get(Secret, namespace, name)
     if secret is None:
-        raise Waiting("WaitingForSecret", f'Secret "{name}" does not exist. Create it with the key "{key}".')
+        raise Waiting(
+            "WaitingForSecret",
+            f'Secret "{name}" does not exist, and no provider runs here to make it. Create it '
+            f'with the key "{key}".',
+        )
     if secret.data_of:
         raise Waiting("InvalidConfig", f'Secret "{name}" is a machine\'s bootstrap data.', is_fault=True)
     if (content := secret.read(key)) is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.members import wake_fleet
 from bootstrap_api.actions.reachability import schedule_visit
 from bootstrap_api.actions.tokens import retire_token
 from bootstrap_api.actions.transaction import Transaction
@@ -38,7 +39,7 @@ def await_node(tx: Transaction, cluster: Cluster, machine: Machine, configuratio
     if machine.joined_at or machine.awaited_since:
         return
     name = configuration.get("nodeRegistration", {}).get("name", "")
-    machine.expected_node = name.lower() if _LITERAL_NAME.fullmatch(name) else machine.name
+    machine.expected_node = name.lower() if _LITERAL_NAME.fullmatch(name) else machine.host_name
     machine.awaited_since = tx.now
     schedule_visit(tx, cluster, tx.now + NODE_POLL)
 
@@ -132,3 +133,4 @@ def record_join(tx: Transaction, machine: Machine, node_name: str, node_uid: str
     retire_token(tx, machine)
     record_event(tx, machine, "NodeJoined", f'Node "{node_name}" has joined.')
     tx.wake(machine)
+    wake_fleet(tx, machine)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from django.db import connection
 
-from bootstrap_api.models import Machine
+from bootstrap_api.models import Joiner, Machine
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ def one_worker(namespace: str, config: str) -> Scope:
     return Scope(frozenset([namespace]), config)
 
 
-def scope_of(machine: Machine) -> Scope:
-    if machine.control_plane or not machine.config_name:
+def scope_of(machine: Joiner) -> Scope:
+    if not isinstance(machine, Machine) or machine.control_plane or not machine.config_name:
         return whole(machine.namespace)
     return one_worker(machine.namespace, machine.config_name)
 
@@ -46,6 +46,14 @@ def lock(scope: Scope) -> None:
             )
         else:
             cursor.execute("SELECT pg_advisory_xact_lock(key) FROM unnest(%s::bigint[]) AS key", [keys])
+
+
+def hold_classes() -> None:
+    """For work on a ClusterClass that other namespaces may see. Held until commit.
+
+    It is one lock for all classes, and comes after the namespaces, so that no two writes can deadlock.
+    """
+    lock(Scope(frozenset(["/classes"])))  # no namespace can have this name
 
 
 def _key(name: str) -> int:

@@ -1,67 +1,103 @@
 """Say on a Machine and its KubeadmConfig where the machine stands."""
 
+from datetime import timedelta
+
 from bootstrap_api import names
 from bootstrap_api.actions.conditions import (
     Waiting,
+    clear_condition,
     find_condition,
+    mark_observed,
+    report_wait,
     set_condition,
     set_initialization,
     set_status,
 )
+from bootstrap_api.actions.data import find_published
 from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.stubs import BOOT_SUCCEEDED
 from bootstrap_api.actions.tokens import TOKEN_USABLE
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import KubeadmConfig, Machine
 
 CONFIG_READY = "BootstrapConfigReady"
+WAITING_FOR_BOOT = "WaitingForBoot"
+SILENCE = timedelta(minutes=20)
 
 
 def report_machine(
     tx: Transaction, machine: Machine, config: KubeadmConfig | None, wait: Waiting | None
 ) -> None:
-    machine.data_ready = ready = wait is None
-    reason, message = (wait.reason, str(wait)) if wait else ("Ready", "")
-    _name_data_secret(machine)
-    if set_condition(tx, machine, CONFIG_READY, ready, reason, message) and wait and wait.is_fault:
-        record_event(tx, machine, reason, message, warning=True)
-    set_condition(tx, machine, "Ready", bool(machine.joined_at), *_explain_join(machine, wait))
-    set_initialization(tx, machine, bootstrapDataSecretCreated=ready)
+    """`wait` is why there is no real data. Operators need not wait for that if there is a stub."""
+    is_published = find_published(tx, machine) is not None
+    offer = None if machine.stub and is_published else wait
+    machine.data_ready, machine.offered = wait is None, offer is None
+    _name_data_secret(machine, is_published)
+    _watch_for_silence(tx, machine)
+    report_wait(tx, machine, CONFIG_READY, offer)
+    machine.reason, message = _explain_join(machine, wait)
+    is_new = set_condition(tx, machine, "Ready", bool(machine.joined_at), machine.reason, message)
+    if is_new and wait and wait.is_fault:
+        record_event(tx, machine, wait.reason, str(wait), warning=True)
+    if machine.fleet:
+        message = "Its fleet's template has changed. Drain the Node and delete this Machine to get a new one."
+        says = ["NotUpToDate", message] if machine.outdated else ["UpToDate"]
+        set_condition(tx, machine, "UpToDate", not machine.outdated, *says)
+    set_initialization(tx, machine, bootstrapDataSecretCreated=machine.offered)
     set_status(
-        tx,
-        machine,
-        conditions=[{**c, "observedGeneration": machine.generation} for c in machine.status["conditions"]],
-        nodeRef={"name": machine.node_name} if machine.joined_at else None,
-        phase=_phase(machine),
-        observedGeneration=machine.generation,
+        tx, machine, nodeRef={"name": machine.node_name} if machine.joined_at else None, phase=_phase(machine)
     )
+    mark_observed(tx, machine)
     if config:
-        config.set_labels({**config.labels, names.CLUSTER_NAME_LABEL: machine.cluster_name})
-        report_config(tx, config, wait, machine.own_data_secret or config.name)
+        report_config(tx, config, offer, machine.cluster_name, machine.own_data_secret)
 
 
 def report_config(
-    tx: Transaction, config: KubeadmConfig, wait: Waiting | None, secret_name: str = ""
+    tx: Transaction,
+    config: KubeadmConfig,
+    wait: Waiting | None,
+    cluster_name: str = "",
+    secret_name: str = "",
 ) -> None:
-    reason, message = (wait.reason, str(wait)) if wait else ("Ready", "")
-    set_condition(tx, config, "Ready", not wait, reason, message)
+    if cluster_name:
+        config.set_labels({**config.labels, names.CLUSTER_NAME_LABEL: cluster_name})
+    report_wait(tx, config, "Ready", wait)
     set_initialization(tx, config, dataSecretCreated=not wait)
-    set_status(tx, config, dataSecretName=None if wait else secret_name, observedGeneration=config.generation)
+    set_status(tx, config, dataSecretName=None if wait else secret_name or config.name)
+    mark_observed(tx, config)
 
 
 def report_unused_config(tx: Transaction, config: KubeadmConfig) -> None:
-    message = "No Machine names this config in its spec.bootstrap.configRef. Apply one that does."
+    message = "No Machine or MachinePool names this config in its bootstrap.configRef. Apply one that does."
     report_config(tx, config, Waiting("WaitingForMachine", message))
 
 
-def _name_data_secret(machine: Machine) -> None:
+def _name_data_secret(machine: Machine, is_published: bool) -> None:
     """Infrastructure providers look for the data in `spec.bootstrap.dataSecretName`."""
-    if machine.own_data_secret or bool(machine.data_path) == bool(machine.notes.get("dataSecretIsOurs")):
+    if machine.own_data_secret or is_published == bool(machine.notes.get("dataSecretIsOurs")):
         return
     bootstrap = {key: value for key, value in machine.spec["bootstrap"].items() if key != "dataSecretName"}
-    if machine.data_path:
+    if is_published:
         bootstrap["dataSecretName"] = machine.config_name
     machine.assign({**machine.document(), "spec": {**machine.spec, "bootstrap": bootstrap}})
-    machine.note(dataSecretIsOurs=bool(machine.data_path) or None)
+    machine.note(dataSecretIsOurs=is_published or None)
+
+
+def _watch_for_silence(tx: Transaction, machine: Machine) -> None:
+    if not (machine.stub and machine.served_at) or machine.boot_result:
+        return
+    if machine.joined_at:
+        clear_condition(tx, machine, BOOT_SUCCEEDED)
+    elif machine.served_at + SILENCE > tx.now:
+        machine.due_at = machine.served_at + SILENCE
+    else:
+        message = (
+            f"The host fetched its data over {SILENCE.seconds // 60} minutes ago, and has "
+            "neither reported nor "
+            "joined. Read its console; to start again, reset the machine and reinstall the host."
+        )
+        if set_condition(tx, machine, BOOT_SUCCEEDED, False, "BootSilent", message):
+            record_event(tx, machine, "BootSilent", message, warning=True)
 
 
 def _explain_join(machine: Machine, wait: Waiting | None) -> tuple[str, str]:
@@ -69,16 +105,23 @@ def _explain_join(machine: Machine, wait: Waiting | None) -> tuple[str, str]:
         return "NodeJoined", ""
     if wait:
         return wait.reason, str(wait)
-    if trouble := find_condition(machine, TOKEN_USABLE):
-        return trouble["reason"], trouble["message"]
+    for type_ in (BOOT_SUCCEEDED, TOKEN_USABLE):
+        if (trouble := find_condition(machine, type_)).get("status") == "False":
+            return trouble["reason"], trouble["message"]
+    if machine.boot_result:
+        return (
+            "WaitingForNode",
+            "The host reported success. Its Node is looked for while the cluster can be reached.",
+        )
     return "WaitingForNode", "The data is ready. Boot the host with it; if it has booted, read its console."
 
 
 def _phase(machine: Machine) -> str:
     if machine.joined_at:
         return "Running"
-    if not machine.data_ready:
+    if machine.boot_result == "failure":
+        return "Failed"
+    if not machine.offered:
         return "Pending"
-    return (
-        "Provisioned" if machine.status["initialization"].get("infrastructureProvisioned") else "Provisioning"
-    )
+    is_provisioned = machine.status["initialization"].get("infrastructureProvisioned")
+    return "Provisioned" if is_provisioned else "Provisioning"

@@ -1,26 +1,37 @@
 """What operators do to Machines and KubeadmConfigs."""
 
 from bootstrap_api import names
-from bootstrap_api.actions.data import withdraw_data
-from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.data import find_published, withdraw_data
+from bootstrap_api.actions.events import record_event, refer_to
 from bootstrap_api.actions.init_lock import release_init_lock
 from bootstrap_api.actions.joins import record_join
 from bootstrap_api.actions.machine_status import report_unused_config
+from bootstrap_api.actions.members import wake_fleet
 from bootstrap_api.actions.secrets import check_config_name
+from bootstrap_api.actions.stubs import withdraw_stub
 from bootstrap_api.actions.tokens import find_token, retire_token
 from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.actions.turns import pass_turn
 from bootstrap_api.errors import AlreadyExists, Conflict
-from bootstrap_api.models import Cluster, JoinToken, Json, KubeadmConfig, Machine
+from bootstrap_api.models import (
+    ApiObject,
+    Cluster,
+    Joiner,
+    JoinToken,
+    Json,
+    KubeadmConfig,
+    Machine,
+    MachinePool,
+)
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema import kubeadm_config
 
 
-def config_named_by(spec: Json) -> str | None:
+def config_named_by(spec: Json, kind: str = "KubeadmConfig") -> str | None:
+    """The name in a machine spec's `configRef`, if that is to this kind."""
     reference = spec["bootstrap"].get("configRef", {})
-    is_ours = (
-        reference.get("kind") == "KubeadmConfig" and reference.get("apiGroup") == kubeadm_config.SCHEMA.group
-    )
+    is_ours = reference.get("kind") == kind and reference.get("apiGroup") == kubeadm_config.SCHEMA.group
     return reference["name"] if is_ours else None
 
 
@@ -33,18 +44,44 @@ def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
         own = ""  # the client sent back the name that the service had filled in
     if not is_new and (config_name, own) != (machine.config_name, was_own):
         _change_source(tx, machine)
-    if config_name != machine.config_name and (other := _find_user(tx, machine.namespace, config_name)):
-        raise AlreadyExists(f'KubeadmConfig "{config_name}" is already used by Machine "{other.name}"')
+    if config_name and config_name != machine.config_name:
+        check_config_unused(tx, machine.namespace, config_name)
 
     bootstrap = {key: value for key, value in bootstrap.items() if key != "dataSecretName"}
-    if data_secret := own or (machine.data_path and config_name):
+    is_published = find_published(tx, machine) is not None
+    if data_secret := own or (is_published and config_name):
         bootstrap["dataSecretName"] = data_secret
-    machine.assign({**stored, "spec": {**spec, "bootstrap": bootstrap}})
-    machine.note(dataSecretIsOurs=bool(machine.data_path) or None)
-    machine.cluster_name, machine.config_name = spec["clusterName"], config_name
-    machine.control_plane = names.CONTROL_PLANE_LABEL in machine.labels
-    machine.provider_id = spec.get("providerID", "").replace("\0", "")
+    assign_machine(machine, {**stored, "spec": {**spec, "bootstrap": bootstrap}})
+    machine.note(dataSecretIsOurs=is_published or None)
     tx.wake(machine)
+
+
+def assign_machine(machine: Machine, stored: Json) -> None:
+    machine.assign(stored)
+    machine.cluster_name, machine.config_name = machine.spec["clusterName"], config_named_by(machine.spec)
+    machine.control_plane = names.CONTROL_PLANE_LABEL in machine.labels
+    machine.marked_for_deletion = names.DELETE_MACHINE in machine.annotations
+    machine.provider_id = machine.spec.get("providerID", "")
+
+
+def owner_reference(owner: ApiObject) -> Json:
+    return {**refer_to(owner), "controller": True}
+
+
+def make_own_config(tx: Transaction, machine: Machine, content: Json) -> KubeadmConfig:
+    """A config of the Machine's name, from admitted metadata and spec. The name is known to be free."""
+    config = KubeadmConfig(namespace=machine.namespace, name=machine.name)
+    metadata = {**content.get("metadata", {}), "ownerReferences": [owner_reference(machine)]}
+    config.assign({"metadata": metadata, "spec": content["spec"]})
+    tx.save(config)
+    return config
+
+
+def check_config_unused(tx: Transaction, namespace: str, name: str) -> None:
+    if other := _find_user(tx, namespace, name):
+        raise AlreadyExists(
+            f'KubeadmConfig "{name}" is already used by {type(other).__name__} "{other.name}"'
+        )
 
 
 def write_machine_status(tx: Transaction, machine: Machine) -> None:
@@ -61,6 +98,9 @@ def delete_machine(tx: Transaction, machine: Machine) -> None:
     if machine.config_name and (config := tx.get(KubeadmConfig, machine.namespace, machine.config_name)):
         tx.delete(config)
     release_init_lock(tx, machine, "it was deleted")
+    if machine.control_plane:
+        pass_turn(tx, machine)
+    wake_fleet(tx, machine)
 
 
 def reset_machine(tx: Transaction, machine: Machine) -> None:
@@ -71,6 +111,7 @@ def reset_machine(tx: Transaction, machine: Machine) -> None:
     _forget_data(tx, machine)
     _warn_of_etcd_member(tx, machine)
     machine.node_name, machine.joined_at, machine.token_revoked = "", None, False
+    wake_fleet(tx, machine)
     record_event(tx, machine, "Reset", "The machine was reset for a reinstall of its host.")
     tx.wake(machine)  # ahead of the other control planes, so that a holder may take the lock again
     release_init_lock(tx, machine, "it was reset")
@@ -91,14 +132,17 @@ def revoke_token(tx: Transaction, machine: Machine) -> None:
             f'Machine "{machine.name}" joins with a credential that its config supplies, which this service '
             "never deletes. Delete that in the workload cluster."
         )
-    _forget_data(tx, machine)
+    retire_token(tx, machine)
+    withdraw_data(tx, machine)
     machine.token_revoked = True
     record_event(tx, machine, "TokenRevoked", "The join token was revoked.")
     tx.wake(machine)
 
 
 def has_undeleted_token(machine: Machine) -> bool:
-    return JoinToken.objects.filter(namespace=machine.namespace, name=machine.name, machine_uid=None).exists()
+    return JoinToken.objects.filter(
+        namespace=machine.namespace, name=machine.name, machine_uid=None, for_pool=False
+    ).exists()
 
 
 def write_config(tx: Transaction, config: KubeadmConfig, stored: Json) -> None:
@@ -109,29 +153,32 @@ def write_config(tx: Transaction, config: KubeadmConfig, stored: Json) -> None:
 
 
 def refresh_config(tx: Transaction, config: KubeadmConfig) -> None:
-    if machine := _find_user(tx, config.namespace, config.name):
-        tx.wake(machine)
+    if user := _find_user(tx, config.namespace, config.name):
+        tx.wake(user)
     else:
         report_unused_config(tx, config)
 
 
 def delete_config(tx: Transaction, config: KubeadmConfig) -> None:
-    if machine := _find_user(tx, config.namespace, config.name):
-        _forget_data(tx, machine)
-        tx.wake(machine)
+    if user := _find_user(tx, config.namespace, config.name):
+        if isinstance(user, Machine):
+            _forget_data(tx, user)
+        tx.wake(user)
 
 
-def _find_user(tx: Transaction, namespace: str, config_name: str | None) -> Machine | None:
-    return tx.first(Machine, namespace=namespace, config_name=config_name) if config_name else None
+def _find_user(tx: Transaction, namespace: str, config_name: str) -> Joiner | None:
+    named = {"namespace": namespace, "config_name": config_name}
+    return tx.first(Machine, **named) or tx.first(MachinePool, **named)
 
 
 def _forget_data(tx: Transaction, machine: Machine) -> None:
     retire_token(tx, machine)
     withdraw_data(tx, machine)
+    withdraw_stub(tx, machine)
 
 
 def _change_source(tx: Transaction, machine: Machine) -> None:
-    if machine.served_at:
+    if machine.served_at or machine.stub_served_at:
         raise Conflict(
             f'The data of Machine "{machine.name}" has been handed out, so its spec.bootstrap cannot change. '
             "Delete the Machine and make it anew."

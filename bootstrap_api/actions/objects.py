@@ -1,16 +1,19 @@
 """Create, update and delete an object of any kind. The caller has opened the change."""
 
-import secrets
+from dataclasses import replace
 
-from bootstrap_api.actions import history, locks, registry
+from bootstrap_api import names
+from bootstrap_api.actions import classes, history, locks, registry
 from bootstrap_api.actions.machines import config_named_by
 from bootstrap_api.actions.registry import Kind
+from bootstrap_api.actions.topology_admission import Arriving
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.errors import AlreadyExists, Conflict, Refusal
+from bootstrap_api.errors import AlreadyExists, Conflict, Invalid, Refusal
 from bootstrap_api.models import ApiObject, Json, Namespace
-from bootstrap_api.schema.kind import Admitted
-
-_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: they spell no words
+from bootstrap_api.render.fragments import check_fragment
+from bootstrap_api.render.inputs import section
+from bootstrap_api.schema.kind import Admitted, conclude
+from bootstrap_api.schema.machine_naming import random_suffix
 
 
 def with_generated_name(document: Json) -> Json:
@@ -21,8 +24,7 @@ def with_generated_name(document: Json) -> Json:
         or not isinstance(metadata.get("generateName"), str)
     ):
         return document
-    suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
-    return {**document, "metadata": {**metadata, "name": metadata["generateName"][:58] + suffix}}
+    return {**document, "metadata": {**metadata, "name": metadata["generateName"][:58] + random_suffix()}}
 
 
 def text_of(value: object) -> str:
@@ -58,6 +60,17 @@ def report_admission(admitted: Admitted, field_validation: str, subject: str = "
     return [subject + warning for warning in (*unknown, *admitted.warnings)]
 
 
+def check_object(
+    tx: Transaction, kind: Kind, stored: Json, version: str, arriving: Arriving | None = None
+) -> None:
+    """The part of a client's admission that needs other objects. It comes before the object is written."""
+    if kind.check is None:
+        return
+    name, report = stored["metadata"]["name"], kind.schema.report_for(version)
+    kind.check(tx, stored, tx.get(kind.model, stored["metadata"]["namespace"], name), arriving or {}, report)
+    tx.outcome.warnings += conclude(stored, report, kind.schema.kind, name).warnings
+
+
 def create_object(tx: Transaction, kind: Kind, namespace: str, stored: Json) -> ApiObject:
     name = stored["metadata"]["name"]
     if tx.get(kind.model, namespace, name):
@@ -70,8 +83,13 @@ def create_object(tx: Transaction, kind: Kind, namespace: str, stored: Json) -> 
 
 
 def update_object(tx: Transaction, kind: Kind, obj: ApiObject, stored: Json) -> None:
+    if kind.config_at:
+        check_ignition(tx, kind, obj.name, stored)
+    before = obj.sealed, obj.label_text
     kind.write(tx, obj, stored)
     tx.save(obj)
+    if (obj.sealed, obj.label_text) != before:
+        classes.wake_topologies(tx, obj)
 
 
 def update_status(tx: Transaction, kind: Kind, obj: ApiObject, status: Json) -> None:
@@ -83,6 +101,7 @@ def update_status(tx: Transaction, kind: Kind, obj: ApiObject, status: Json) -> 
 
 def delete_object(tx: Transaction, kind: Kind, obj: ApiObject) -> None:
     kind.delete(tx, obj)
+    classes.wake_topologies(tx, obj)
     tx.delete(obj)
 
 
@@ -94,6 +113,18 @@ def check_preconditions(obj: ApiObject, expected: Json) -> None:
                 f'{type(obj).__name__} "{obj.name}" has been modified: its {key} is now {actual}. '
                 "Apply your changes to the latest version and try again."
             )
+
+
+def check_ignition(tx: Transaction, kind: Kind, name: str, stored: Json) -> None:
+    """A fragment is translated now, so that no fault in it waits for a boot."""
+    version = stored["metadata"].get("annotations", {}).get(names.IGNITION_VERSION)
+    faults, warnings = check_fragment(section(stored, *kind.config_at), version)
+    path = ".".join(kind.config_at)
+    if faults:
+        raise Invalid(
+            kind.schema.kind, name, [replace(fault, field=f"{path}.{fault.field}") for fault in faults]
+        )
+    tx.outcome.warnings += [f'{kind.schema.kind} "{name}": {path}.{warning}' for warning in warnings]
 
 
 def _ensure_namespace(tx: Transaction, name: str) -> None:

@@ -6,15 +6,21 @@ from dataclasses import replace
 
 from bootstrap_api import names
 from bootstrap_api.actions import locks, registry
+from bootstrap_api.actions.blueprints import config_from
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.claims import claim_for_operator
 from bootstrap_api.actions.fetch import Answer, answer_for
 from bootstrap_api.actions.handout import serve
 from bootstrap_api.actions.inputs import find_options, reads_cluster_keys
+from bootstrap_api.actions.machines import make_own_config
+from bootstrap_api.actions.members import find_by_host_name
 from bootstrap_api.actions.secrets import check_config_name
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import AlreadyExists, Fault, Forbidden, Invalid
 from bootstrap_api.models import ApiToken, Cluster, Json, KubeadmConfig, KubeadmConfigTemplate, Machine, Role
 from bootstrap_api.render import needs
+from bootstrap_api.render.fragments import check_fragment
+from bootstrap_api.render.ignition.config import choose_version
 from bootstrap_api.render.inputs import Path
 
 
@@ -22,22 +28,26 @@ def register_machine(
     caller: ApiToken, namespace: str, cluster_name: str, request: Json, *, dry_run: bool = False
 ) -> tuple[bool, Answer, list[str]]:
     """Whether the machine is new, its answer, and warnings. The same request again changes nothing."""
-    name, is_worker = request["name"], request["role"] == "worker"
+    name, is_claim = request["name"], "from" in request
     digest = hashlib.sha256(json.dumps([cluster_name, request], sort_keys=True).encode()).hexdigest()
+    is_worker = not is_claim and request["role"] == "worker"
     with change(
         locks.one_worker(namespace, name) if is_worker else locks.whole(namespace), dry_run=dry_run
     ) as tx:
         cluster = tx.require(Cluster, namespace, cluster_name)
-        machine = tx.get(Machine, namespace, name)
-        if is_new := machine is None:
-            machine = _create(tx, caller, cluster, request)
+        existing = find_by_host_name(tx, namespace, name)
+        machine = existing or (claim_for_operator if is_claim else _create)(tx, caller, cluster, request)
+        if not existing:
             machine.note(registration=digest)
-        assert machine is not None
         is_anothers = caller.role == Role.REGISTRAR and machine.registered_by != caller.uid
-        if machine.notes.get("registration") != digest or machine.config_name != name or is_anothers:
+        if (
+            machine.notes.get("registration") != digest
+            or is_anothers
+            or not (is_claim or machine.config_name == name)
+        ):
             raise AlreadyExists(f'Machine "{name}" already exists, and was not made by this same request')
         serve(tx, machine)
-    return is_new, answer_for(tx, machine), tx.outcome.warnings
+    return not existing, answer_for(tx, machine), tx.outcome.warnings
 
 
 def _create(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) -> Machine:
@@ -45,36 +55,32 @@ def _create(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) 
     if tx.get(KubeadmConfig, namespace, name):
         raise AlreadyExists(f'KubeadmConfig "{name}" already exists')
     check_config_name(tx, namespace, name)
-    content = _find_template(tx, caller, cluster, request) if "configTemplate" in request else {}
-
+    content = (
+        {"spec": request["config"]} if "config" in request else _find_template(tx, caller, cluster, request)
+    )
     machine = Machine(namespace=namespace, name=name, registered_by=caller.uid)
     registry.MACHINE.write(tx, machine, _admit_machine(cluster, request))
-    schema = registry.MACHINE.schema
-    owner = {"apiVersion": schema.api_version(schema.versions[0]), "kind": "Machine", "name": name}
-    metadata = {
-        **content.get("metadata", {}),
-        "ownerReferences": [{**owner, "uid": str(machine.uid), "controller": True}],
-    }
-    config = KubeadmConfig(namespace=namespace, name=name)
-    config.assign({"metadata": metadata, "spec": content.get("spec") or request.get("config") or {}})
-    tx.save(config)
+    config = make_own_config(tx, machine, content)
 
-    # Which way a control plane goes is not known before the cluster is up; its condition will tell.
-    if not machine.control_plane or cluster.initialized_at:
+    options = find_options(config, machine, cluster)
+    if machine.control_plane and not cluster.initialized_at:  # its path is not known yet
+        faults, _ = check_fragment(config.spec, choose_version(options))
+    else:
         path = Path.CONTROL_PLANE_JOIN if machine.control_plane else Path.WORKER_JOIN
-        if faults := needs.find_faults(
-            path, config.spec, request["version"], find_options(config, machine, cluster)
-        ):
-            where = "configTemplate: spec.template.spec" if content else "config"
-            raise Invalid(
-                "Machine", name, [replace(fault, field=f"{where}.{fault.field}") for fault in faults]
-            )
+        faults = needs.find_faults(path, config.spec, request["version"], options)
+    if faults:
+        where = "config" if "config" in request else "configTemplate: spec.template.spec"
+        raise Invalid(
+            "Machine",
+            name,
+            [f if f.field == "version" else replace(f, field=f"{where}.{f.field}") for f in faults],
+        )
     return machine
 
 
 def _admit_machine(cluster: Cluster, request: Json) -> Json:
     role = {} if request["role"] == "worker" else {names.CONTROL_PLANE_LABEL: ""}
-    labels = {**role, **request.get("labels", {})}
+    labels = {**role, **request["labels"]}
     if labels.get(names.CLUSTER_NAME_LABEL, cluster.name) != cluster.name:
         fault = Fault(
             f"labels[{names.CLUSTER_NAME_LABEL}]", f'must be "{cluster.name}", the Cluster in the path'
@@ -82,11 +88,7 @@ def _admit_machine(cluster: Cluster, request: Json) -> Json:
         raise Invalid("Machine", request["name"], [fault])
     reference = {"apiGroup": registry.CONFIG.schema.group, "kind": "KubeadmConfig", "name": request["name"]}
     document = {
-        "metadata": {
-            "name": request["name"],
-            "labels": labels,
-            "annotations": request.get("annotations", {}),
-        },
+        "metadata": {"name": request["name"], "labels": labels, "annotations": request["annotations"]},
         "spec": {
             "clusterName": cluster.name,
             "version": request["version"],
@@ -104,11 +106,11 @@ def _find_template(tx: Transaction, caller: ApiToken, cluster: Cluster, request:
             "configTemplate", f'KubeadmConfigTemplate "{name}" does not exist', "FieldValueNotFound"
         )
         raise Invalid("Machine", request["name"], [fault])
-    content: Json = template.spec.get("template", {})
+    content = config_from(template)
     if caller.role == Role.REGISTRAR:
         if template.labels.get(names.CLUSTER_NAME_LABEL, cluster.name) != cluster.name:
             raise Forbidden(f'KubeadmConfigTemplate "{name}" is labelled for another Cluster')
-        if reads_cluster_keys(content.get("spec", {})):
+        if reads_cluster_keys(content["spec"]):
             raise Forbidden(
                 f'KubeadmConfigTemplate "{name}" copies a Cluster\'s key, which a registrar may not obtain'
             )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootstrap_api import models
-from bootstrap_api.actions import clusters, events, machines, secrets
+from bootstrap_api.actions import classes, clusters, events, fleets, machines, pools, secrets
+from bootstrap_api.actions.topology_admission import Arriving, check_class, check_cluster
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Json
 from bootstrap_api.schema import (
@@ -13,11 +14,18 @@ from bootstrap_api.schema import (
     event,
     kubeadm_config,
     kubeadm_config_template,
+    kubeadm_control_plane,
+    kubeadm_control_plane_template,
     machine,
+    machine_deployment,
+    machine_pool,
+    machine_set,
     namespace,
     secret,
 )
 from bootstrap_api.schema.kind import Schema
+from bootstrap_api.schema.report import Report
+from bootstrap_api.topology import class_checks
 
 
 def _assign(tx: Transaction, obj: ApiObject, stored: Json) -> None:
@@ -36,6 +44,9 @@ class Kind:
     status_written: Callable[[Transaction, Any], None] = _nothing
     delete: Callable[[Transaction, Any], None] = _nothing  # runs before the row goes
     selectable: Mapping[str, str] = field(default_factory=dict)  # field selectors, with their columns
+    config_at: tuple[str, ...] = ()  # where it holds a KubeadmConfig's spec
+    # Judges what a client sent, and the row that it replaces, against other objects. It may add defaults.
+    check: Callable[[Transaction, Json, Any, Arriving, Report], None] | None = None
 
 
 NAMESPACE = Kind(
@@ -53,7 +64,20 @@ EVENT = Kind(
     },
 )
 CLUSTER = Kind(
-    cluster.SCHEMA, models.Cluster, clusters.write_cluster, Transaction.wake, clusters.delete_cluster
+    cluster.SCHEMA,
+    models.Cluster,
+    clusters.write_cluster,
+    Transaction.wake,
+    clusters.delete_cluster,
+    check=check_cluster,
+)
+CLUSTER_CLASS = Kind(
+    class_checks.SCHEMA,
+    models.ClusterClass,
+    classes.write_class,
+    classes.report_class,
+    classes.delete_class,
+    check=check_class,
 )
 MACHINE = Kind(
     machine.SCHEMA,
@@ -69,7 +93,46 @@ CONFIG = Kind(
     machines.write_config,
     machines.refresh_config,
     machines.delete_config,
+    config_at=("spec",),
 )
-CONFIG_TEMPLATE = Kind(kubeadm_config_template.SCHEMA, models.KubeadmConfigTemplate)
+CONFIG_TEMPLATE = Kind(
+    kubeadm_config_template.SCHEMA,
+    models.KubeadmConfigTemplate,
+    fleets.write_template,
+    delete=fleets.wake_template_users,
+    config_at=("spec", "template", "spec"),
+)
 
-KINDS = (NAMESPACE, SECRET, EVENT, CLUSTER, MACHINE, CONFIG, CONFIG_TEMPLATE)
+_FLEET_ACTIONS = fleets.write_fleet, Transaction.wake, fleets.delete_fleet
+MACHINE_SET = Kind(machine_set.SCHEMA, models.MachineSet, *_FLEET_ACTIONS)
+MACHINE_DEPLOYMENT = Kind(machine_deployment.SCHEMA, models.MachineDeployment, *_FLEET_ACTIONS)
+MACHINE_POOL = Kind(
+    machine_pool.SCHEMA, models.MachinePool, pools.write_pool, Transaction.wake, pools.delete_pool
+)
+CONTROL_PLANE = Kind(
+    kubeadm_control_plane.SCHEMA,
+    models.KubeadmControlPlane,
+    *_FLEET_ACTIONS,
+    config_at=("spec", "kubeadmConfigSpec"),
+)
+CONTROL_PLANE_TEMPLATE = Kind(
+    kubeadm_control_plane_template.SCHEMA,
+    models.KubeadmControlPlaneTemplate,
+    config_at=("spec", "template", "spec", "kubeadmConfigSpec"),
+)
+
+KINDS = (
+    NAMESPACE,
+    SECRET,
+    EVENT,
+    CLUSTER,
+    CLUSTER_CLASS,
+    MACHINE,
+    CONFIG,
+    CONFIG_TEMPLATE,
+    MACHINE_SET,
+    MACHINE_DEPLOYMENT,
+    MACHINE_POOL,
+    CONTROL_PLANE,
+    CONTROL_PLANE_TEMPLATE,
+)

@@ -4,12 +4,12 @@ from bootstrap_api import names
 from bootstrap_api.actions.cluster_status import wake_whole_cluster
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import AlreadyExists, Conflict
-from bootstrap_api.models import Cluster, Json, KubeadmConfig, Machine, Secret
+from bootstrap_api.models import Cluster, Json, KubeadmConfig, Machine, MachinePool, Secret
 
 
 def check_config_name(tx: Transaction, namespace: str, name: str) -> None:
     """A config's data is published under its name, so that name must be free among Secrets."""
-    if clusters := _find_reserving_clusters(tx, namespace, name):
+    if clusters := find_reserving_clusters(tx, namespace, name):
         raise AlreadyExists(f'The name "{name}" is reserved for a Secret of Cluster "{clusters[0].name}"')
     if tx.get(Secret, namespace, name):
         raise AlreadyExists(
@@ -35,20 +35,22 @@ def delete_secret(tx: Transaction, secret: Secret) -> None:
 def _refuse_published(secret: Secret) -> None:
     if secret.data_of:
         raise Conflict(
-            f'Secret "{secret.name}" is the data of Machine "{secret.data_of}". Reset or delete that instead.'
+            f'Secret "{secret.name}" is the bootstrap data of "{secret.data_of}". Reset or '
+            "delete that instead."
         )
 
 
 def _wake_readers(tx: Transaction, secret: Secret) -> None:
-    for cluster in _find_reserving_clusters(tx, secret.namespace, secret.name):
+    for cluster in find_reserving_clusters(tx, secret.namespace, secret.name):
         tx.wake(cluster)
         wake_whole_cluster(tx, cluster)
-    tx.wake_machines(
-        Machine.objects.filter(namespace=secret.namespace, secret_names__contains=f",{secret.name},")
-    )
+    readers = {"namespace": secret.namespace, "secret_names__contains": f",{secret.name},"}
+    for pool in tx.query(MachinePool.objects.filter(**readers)):
+        tx.wake(pool)
+    tx.wake_machines(Machine.objects.filter(**readers))
 
 
-def _find_reserving_clusters(tx: Transaction, namespace: str, name: str) -> list[Cluster]:
+def find_reserving_clusters(tx: Transaction, namespace: str, name: str) -> list[Cluster]:
     return [
         cluster for owner in names.clusters_reserving(name) if (cluster := tx.get(Cluster, namespace, owner))
     ]

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -13,13 +14,16 @@ from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condi
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.reachability import explain_failure, find_access, record_contact, schedule_visit
 from bootstrap_api.actions.transaction import Step, Transaction
-from bootstrap_api.models import Cluster, JoinToken, Machine
+from bootstrap_api.models import Cluster, Joiner, JoinToken, Machine, MachinePool
+from bootstrap_api.render import needs
+from bootstrap_api.render.inputs import Inputs
 from bootstrap_api.workload import tokens as workload
 from bootstrap_api.workload.tokens import Found, State
 from bootstrap_api.workload.transport import Transport, WorkloadError, open_transport
 
 TOKEN_USABLE = "TokenUsable"
 WAITING_FOR_TOKEN = "WaitingForToken"
+TOKEN_ID_TAKEN = "TokenIDTaken"
 LAPSE = timedelta(days=1)
 
 # Celery leaves a token alone this long, while the request that wants it is at work.
@@ -36,28 +40,26 @@ def is_live(token: JoinToken, at: datetime) -> bool:
     return token.expires_at is not None and token.expires_at > at
 
 
-def find_token(tx: Transaction, machine: Machine) -> JoinToken | None:
+def find_token(tx: Transaction, machine: Joiner) -> JoinToken | None:
     return tx.first(JoinToken, machine_uid=machine.uid)
 
 
-def provide_token(tx: Transaction, cluster: Cluster, machine: Machine) -> str:
-    """The machine's generated token, or Waiting until the cluster has it. A repeat makes no second one."""
-    token = _keep_token(tx, machine, supplied="")
-    if not is_live(token, tx.now):
-        raise request_sync(tx, cluster, machine, token)
-    return token.reveal()
-
-
-def follow_supplied_token(tx: Transaction, cluster: Cluster, machine: Machine, value: str) -> None:
-    """Have a token of the user's own extended, in place of any other."""
-    if pki.JOIN_TOKEN.fullmatch(value):
-        _keep_token(tx, machine, supplied=value)
-        schedule_visit(tx, cluster, tx.now)
+def add_token(tx: Transaction, cluster: Cluster, machine: Joiner, inputs: Inputs) -> Inputs:
+    """Raises Waiting until the cluster has a generated token. A repeat makes no second one."""
+    if needs.needs_token(inputs.spec):
+        token = _keep_token(tx, machine, supplied="")
+        if not is_live(token, tx.now):
+            raise request_sync(tx, cluster, machine, token)
+        return replace(inputs, token=token.reveal())
+    if pki.JOIN_TOKEN.fullmatch(supplied := needs.supplied_token(inputs.spec)):
+        token = _keep_token(tx, machine, supplied=supplied)
+        schedule_visit(tx, cluster, token.due_at or tx.now)
     else:
         retire_token(tx, machine)
+    return inputs
 
 
-def retire_token(tx: Transaction, machine: Machine) -> None:
+def retire_token(tx: Transaction, machine: Joiner) -> None:
     """Part the machine from its token, and have a generated one deleted in the cluster."""
     if not (token := find_token(tx, machine)):
         return
@@ -70,7 +72,7 @@ def retire_token(tx: Transaction, machine: Machine) -> None:
         request_sync(tx, cluster, machine, token)
 
 
-def request_sync(tx: Transaction, cluster: Cluster, machine: Machine, token: JoinToken) -> Waiting:
+def request_sync(tx: Transaction, cluster: Cluster, machine: Joiner, token: JoinToken) -> Waiting:
     """Have the cluster brought in line with the token: after the commit if it answers, else by Celery.
 
     Returns what to tell a client that is waiting for it.
@@ -82,7 +84,12 @@ def request_sync(tx: Transaction, cluster: Cluster, machine: Machine, token: Joi
         wait = missing
     outcome, purpose = tx.outcome, (token.uid, token.machine_uid)
     # A write that merely passes by a token that is on its way must not wait for the cluster too.
-    is_wanted = token.id is None or token.machine_uid is None or machine.uid in outcome.answers
+    is_wanted = (
+        token.id is None
+        or token.machine_uid is None
+        or machine.uid in outcome.answers
+        or machine.uid in outcome.callers
+    )
     inline = is_wanted and outcome.may_dial and not wait and purpose not in outcome.tried
     due_at = tx.now + _HEAD_START if inline else tx.now
     token.due_at = min(due_at, token.due_at or due_at)
@@ -121,9 +128,7 @@ def sync_token(api: Transport, token: JoinToken) -> Found:
         found = workload.extend_token(api, value, expires_at)
         if token.supplied or found.state is not State.ABSENT:
             return found
-    return workload.create_token(
-        api, value, expires_at, f"bootstrap-api: Machine {token.namespace}/{token.name}"
-    )
+    return workload.create_token(api, value, expires_at, f"bootstrap-api: for {token.namespace}/{token.name}")
 
 
 def record_sync(tx: Transaction, synced: JoinToken, found: Found) -> None:
@@ -144,8 +149,8 @@ def lapse_token(tx: Transaction, seen: JoinToken) -> None:
     token = tx.first(JoinToken, id=seen.id, machine_uid__isnull=False, lapses_at__lte=tx.now)
     if token is None:
         return
-    machine = tx.require(Machine, token.namespace, token.name)
-    if machine.data_ready:
+    machine = _find_owner(tx, token)
+    if machine.data_ready and not token.for_pool:
         token.due_at = None
         message = (
             "No Node joined within a day, so the token is no longer extended. Fetch the data to revive it."
@@ -156,7 +161,13 @@ def lapse_token(tx: Transaction, seen: JoinToken) -> None:
     tx.save(token)
 
 
-def _keep_token(tx: Transaction, machine: Machine, supplied: str) -> JoinToken:
+def _find_owner(tx: Transaction, token: JoinToken) -> Joiner:
+    if token.for_pool:
+        return tx.require(MachinePool, token.namespace, token.name)
+    return tx.require(Machine, token.namespace, token.name)
+
+
+def _keep_token(tx: Transaction, machine: Joiner, supplied: str) -> JoinToken:
     token = find_token(tx, machine) if machine.id else None
     if token and (token.reveal() if token.supplied else "") == supplied:
         return token
@@ -167,6 +178,7 @@ def _keep_token(tx: Transaction, machine: Machine, supplied: str) -> JoinToken:
         name=machine.name,
         machine_uid=machine.uid,
         cluster_name=machine.cluster_name,
+        for_pool=isinstance(machine, MachinePool),
         supplied=bool(supplied),
         lapses_at=tx.now + LAPSE,
         due_at=tx.now if supplied else None,
@@ -177,7 +189,7 @@ def _keep_token(tx: Transaction, machine: Machine, supplied: str) -> JoinToken:
 
 
 def _record_refresh(tx: Transaction, token: JoinToken, found: Found) -> None:
-    machine = tx.require(Machine, token.namespace, token.name)
+    machine = _find_owner(tx, token)
     token.due_at = tx.now + time_to_live() / 3  # two more tries fit in before it would expire
     tx.save(token)
     if found.state in (State.LIVE, State.CREATED):
@@ -187,23 +199,30 @@ def _record_refresh(tx: Transaction, token: JoinToken, found: Found) -> None:
             )
         token.born_at = token.born_at or found.created_at
         token.refreshed_at, token.expires_at = tx.now, found.expires_at or tx.now + time_to_live()
+        if is_rotated := token.for_pool and not token.supplied:
+            token.due_at = None  # its pool replaces it, so it is left to run out
         before = machine.status
         clear_condition(tx, machine, TOKEN_USABLE)
-        if machine.status != before or not machine.data_ready or machine.uid in tx.outcome.answers:
+        if (
+            is_rotated
+            or machine.status != before
+            or not machine.data_ready
+            or machine.uid in tx.outcome.answers
+        ):
             tx.wake(machine)
     elif token.supplied:
         message = "The workload cluster does not have the token that this config supplies. Create it there."
         _report_unusable(tx, machine, "SuppliedTokenMissing", message)
-    elif machine.data_ready:
+    elif machine.data_ready and not token.for_pool:
         token.expires_at = None
         message = "Another token in the workload cluster has taken this one's ID. Reset the machine."
-        _report_unusable(tx, machine, "TokenIDTaken", message)
+        _report_unusable(tx, machine, TOKEN_ID_TAKEN, message)
     else:
         tx.delete(token)  # nobody has seen it, so the machine simply gets another
         tx.wake(machine)
 
 
-def _report_unusable(tx: Transaction, machine: Machine, reason: str, message: str) -> None:
+def _report_unusable(tx: Transaction, machine: Joiner, reason: str, message: str) -> None:
     if set_condition(tx, machine, TOKEN_USABLE, False, reason, message):
         record_event(tx, machine, reason, message, warning=True)
         tx.wake(machine)
@@ -224,8 +243,8 @@ def _retire_again(tx: Transaction, synced: JoinToken) -> None:
         schedule_visit(tx, cluster, tx.now)
 
 
-def _record_failure(tx: Transaction, seen: Cluster, machine: Machine, failure: WorkloadError) -> None:
+def _record_failure(tx: Transaction, seen: Cluster, machine: Joiner, failure: WorkloadError) -> None:
     if (cluster := tx.get(Cluster, seen.namespace, seen.name)) and cluster.uid == seen.uid:
         record_contact(tx, cluster, failure)
-        if waiting := tx.get(Machine, machine.namespace, machine.name):
+        if waiting := tx.get(type(machine), machine.namespace, machine.name):
             tx.wake(waiting)

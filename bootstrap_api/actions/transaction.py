@@ -1,7 +1,7 @@
 """One database transaction's view of the store: each row is read once and written once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from bootstrap_api.actions import history
-from bootstrap_api.actions.locks import Scope
+from bootstrap_api.actions.locks import Scope, whole
 from bootstrap_api.errors import NotFound
-from bootstrap_api.models import ApiObject, Machine, Row
+from bootstrap_api.models import ApiObject, Fleet, Machine, Row
 
 R = TypeVar("R", bound=Row)
 
@@ -36,6 +36,7 @@ class Bootstrap:
     format: str = ""
     data: str = field(default="", repr=False)
     holds_keys: bool = False
+    boot_url: str = field(default="", repr=False)
 
 
 @dataclass
@@ -48,7 +49,10 @@ class Outcome:
     tried: set[object] = field(default_factory=set)  # so that no errand is run twice
     # The machines whose data the reply will carry, by UID, each as last seen.
     answers: dict[object, tuple[Machine, Bootstrap | None]] = field(default_factory=dict)
+    callers: set[object] = field(default_factory=set)  # those of them whose own host is asking
     written: dict[tuple[type[Row], int], Row] = field(default_factory=dict)
+    generated: list[ApiObject] = field(default_factory=list)  # what topologies made or changed
+    topology_seconds: float = 0
 
     def latest(self, row: R) -> R:
         """The row as the request's last transaction left it."""
@@ -74,6 +78,12 @@ class Transaction:
             known[namespace, name] = found[0] if found else None
         return cast(R | None, known[namespace, name])
 
+    def preload(self, model: type[Row], namespace: str, names: Collection[str]) -> None:
+        """Look up many names in one query, for later calls of `get`."""
+        self._adopt(model._default_manager.filter(namespace=namespace, name__in=names))
+        for name in names:
+            self._by_name[model].setdefault((namespace, name), None)
+
     def require(self, model: type[R], namespace: str, name: str) -> R:
         if (row := self.get(model, namespace, name)) is None:
             where = f' in namespace "{namespace}"' if namespace else ""
@@ -98,9 +108,20 @@ class Transaction:
         self.woken[type(row)][id(row)] = row
         self.save(row)
 
-    def wake_machines(self, machines: QuerySet[Machine]) -> None:
+    def wake_later(self, row: Machine | Fleet) -> None:
+        """Reconcile the object after the commit, in a transaction that holds the whole namespace."""
+
+        def wake(later: Transaction) -> None:
+            if current := later.get(type(row), row.namespace, row.name):
+                later.wake(current)
+
+        row.due_at = self.now
+        self.save(row)
+        self.outcome.errands.append(lambda: (whole(row.namespace), wake))
+
+    def wake_machines(self, machines: QuerySet[Machine], first_by: str = "-control_plane") -> None:
         """Wake the first few, and make the others due. Needs the whole namespace."""
-        first = self.query(machines.order_by("-control_plane", "id")[:INLINE_MACHINES])
+        first = self.query(machines.order_by(first_by, "id")[:INLINE_MACHINES])
         for machine in first:
             self.wake(machine)
         if len(first) == INLINE_MACHINES:
@@ -115,8 +136,11 @@ class Transaction:
             history.delete_recorded(model._default_manager.filter(id=row.id))
 
     def delete_all(self, rows: QuerySet[Any]) -> None:
-        """Delete without loading. None of the rows may be woken."""
+        """Delete without loading."""
         self.flush()
+        if woken := {row.id: key for key, row in self.woken[rows.model].items()}:
+            for id_ in rows.filter(id__in=woken).values_list("id", flat=True):
+                del self.woken[rows.model][woken[id_]]
         history.delete_recorded(rows)
         self._by_name[rows.model].clear()
 

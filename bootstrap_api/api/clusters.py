@@ -31,15 +31,22 @@ class Apply(Route):
             answers = [(machine, describe(machine)) for machine, _ in applied.machines]
         else:
             answers = [fetch.await_bootstrap(answer, deadline) for answer in applied.machines]
+        machines = [{"name": m.name, "bootstrap": present_bootstrap(bootstrap)} for m, bootstrap in answers]
+        for member in applied.members:
+            state = describe(member)
+            machines.append(
+                {
+                    "name": member.name,
+                    "bootstrap": {"ready": state.ready, "reason": state.reason, "message": state.message},
+                }
+            )
         return Response(
             {
                 "objects": [
                     present_object(kind, obj, version, self.caller) for kind, version, obj in applied.objects
                 ],
                 "warnings": applied.warnings,
-                "machines": [
-                    {"name": m.name, "bootstrap": present_bootstrap(bootstrap)} for m, bootstrap in answers
-                ],
+                "machines": machines,
             }
         )
 

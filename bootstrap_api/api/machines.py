@@ -7,22 +7,22 @@ from rest_framework.response import Response
 from bootstrap_api.actions import fetch, locks, machines, objects, registry
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.handout import describe, serve
+from bootstrap_api.actions.members import find_by_host_name
 from bootstrap_api.actions.registration import register_machine
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.api import parameters, permissions
 from bootstrap_api.api.base import Route
+from bootstrap_api.api.documents import respond_with_data
 from bootstrap_api.api.presentation import present_answer, present_success
-from bootstrap_api.errors import NotFound, Unavailable
+from bootstrap_api.errors import NotFound
 from bootstrap_api.models import Machine, Role
 from bootstrap_api.schema.documents import read_object
 from bootstrap_api.schema.registration import admit_registration
 
-_CONTENT_TYPES = {"ignition": "application/json"}
-
 
 class MachineRoute(Route):
     def find(self, tx: Transaction, namespace: str, name: str, cluster: str = "") -> Machine:
-        machine = tx.get(Machine, namespace, name)
+        machine = find_by_host_name(tx, namespace, name)
         permissions.check_machine(self.caller, namespace, cluster, machine)
         if machine is None or cluster not in ("", machine.cluster_name):
             raise NotFound(
@@ -33,7 +33,9 @@ class MachineRoute(Route):
 
     def wait_for(self, answer: fetch.Answer, deadline: float) -> fetch.Answer:
         answer = fetch.await_bootstrap(answer, deadline)
-        permissions.check_data(self.caller, answer[1])
+        permissions.check_data(self.caller, bootstrap := answer[1])
+        if bootstrap.boot_url and bootstrap.message and bootstrap.message not in self.warnings:
+            self.warnings.append(bootstrap.message)
         return answer
 
 
@@ -80,12 +82,7 @@ class BootstrapData(MachineRoute):
 
     def get(self, request: Request, namespace: str, name: str) -> HttpResponse:
         deadline, machine = parameters.wait_deadline(request), self.find(Transaction(), namespace, name)
-        _, bootstrap = self.wait_for(fetch.fetch_bootstrap(machine), deadline)
-        if not bootstrap.ready:
-            raise Unavailable(f"{bootstrap.reason}: {bootstrap.message}", bootstrap.reason)
-        return HttpResponse(
-            bootstrap.data, content_type=_CONTENT_TYPES.get(bootstrap.format, "text/plain; charset=utf-8")
-        )
+        return respond_with_data(self.wait_for(fetch.fetch_bootstrap(machine), deadline)[1])
 
 
 class Reset(MachineRoute):

@@ -19,10 +19,12 @@ def check_cluster(caller: ApiToken, namespace: str, cluster: str) -> None:
 def check_registration(caller: ApiToken, request: Json) -> None:
     if caller.role != Role.REGISTRAR:
         return
-    if request["role"] != "worker":
+    if request.get("role", "worker") != "worker" or request.get("from", "").startswith(
+        "KubeadmControlPlane/"
+    ):
         raise Forbidden("A registrar token may register only workers.")
-    if "configTemplate" not in request:
-        raise Forbidden("A registrar token must name a configTemplate.")
+    if "config" in request:
+        raise Forbidden("A registrar token must name a configTemplate, or a fleet in `from`.")
     for key in (*request["labels"], *request["annotations"]):
         domain = key.lower().rpartition("/")[0]
         if any(domain == reserved or domain.endswith(f".{reserved}") for reserved in _RESERVED_DOMAINS):

@@ -16,12 +16,13 @@ def present_object(kind: Kind, obj: ApiObject, version: str, caller: ApiToken) -
 
 
 def present_bootstrap(bootstrap: Bootstrap) -> Json:
-    return {key: getattr(bootstrap, key) for key in ("ready", "reason", "message", "format", "data")}
+    shown = {key: getattr(bootstrap, key) for key in ("ready", "reason", "message", "format", "data")}
+    return {**shown, "bootURL": bootstrap.boot_url} if bootstrap.boot_url else shown
 
 
 def present_answer(machine: Machine, bootstrap: Bootstrap, caller: ApiToken) -> Json:
     return {
-        "name": machine.name,
+        "name": machine.host_name,
         "machine": present_object(registry.MACHINE, machine, "v1beta2", caller),
         "bootstrap": present_bootstrap(bootstrap),
     }

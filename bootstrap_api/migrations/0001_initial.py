@@ -33,6 +33,8 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
                 ("key_check", models.BinaryField(default=b"")),
+                ("public_url", models.TextField(default="")),
+                ("public_ca", models.TextField(default="")),
                 ("pruned_version", models.BigIntegerField(default=0)),
             ],
         ),
@@ -50,6 +52,9 @@ class Migration(migrations.Migration):
                 ("status", models.JSONField(default=dict)),
                 ("sealed", models.BinaryField(default=b"")),
                 ("initialized_at", models.DateTimeField(null=True)),
+                ("control_plane_name", models.CharField(default="", max_length=253)),
+                ("class_key", models.CharField(db_index=True, default="", max_length=317)),
+                ("topology_due_at", models.DateTimeField(db_index=True, null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("leased_until", models.DateTimeField(null=True)),
                 ("nodes_due_at", models.DateTimeField(null=True)),
@@ -63,6 +68,28 @@ class Migration(migrations.Migration):
                     )
                 ],
                 "constraints": [models.UniqueConstraint(fields=("namespace", "name"), name="cluster_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="ClusterClass",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="clusterclass_name")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -120,6 +147,7 @@ class Migration(migrations.Migration):
                 ("cluster_name", models.CharField(max_length=63)),
                 ("token_id", models.CharField(max_length=6)),
                 ("sealed", models.BinaryField()),
+                ("for_pool", models.BooleanField(default=False)),
                 ("supplied", models.BooleanField(default=False)),
                 ("born_at", models.DateTimeField(null=True)),
                 ("refreshed_at", models.DateTimeField(null=True)),
@@ -174,6 +202,53 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="KubeadmControlPlane",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("cluster_name", models.CharField(default="", max_length=63)),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("template_name", models.CharField(default="", max_length=253)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="kubeadmcontrolplane_name")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="KubeadmControlPlaneTemplate",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("namespace", "name"), name="kubeadmcontrolplanetemplate_name"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Machine",
             fields=[
                 ("id", models.BigAutoField(primary_key=True, serialize=False)),
@@ -192,10 +267,26 @@ class Migration(migrations.Migration):
                 ("secret_names", models.TextField(default=",")),
                 ("registered_by", models.UUIDField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
+                ("fleet", models.CharField(default="", max_length=280)),
+                ("revision", models.CharField(default="", max_length=64)),
+                ("dressing", models.CharField(default="", max_length=64)),
+                ("outdated", models.BooleanField(default=False)),
+                ("marked_for_deletion", models.BooleanField(default=False)),
+                ("claimed", models.BooleanField(default=False)),
+                ("host", models.CharField(max_length=253, null=True)),
+                ("reason", models.CharField(default="", max_length=64)),
+                ("offered", models.BooleanField(default=False)),
                 ("data_ready", models.BooleanField(default=False)),
                 ("data_path", models.CharField(default="", max_length=20)),
                 ("served_at", models.DateTimeField(null=True)),
                 ("token_revoked", models.BooleanField(default=False)),
+                ("turn_at", models.DateTimeField(null=True)),
+                ("stub", models.BooleanField(default=False)),
+                ("boot_digest", models.CharField(max_length=64, null=True)),
+                ("stub_served_at", models.DateTimeField(null=True)),
+                ("called_at", models.DateTimeField(null=True)),
+                ("boot_result", models.CharField(default="", max_length=8)),
+                ("reported_at", models.DateTimeField(null=True)),
                 ("awaited_since", models.DateTimeField(null=True)),
                 ("expected_node", models.CharField(default="", max_length=253)),
                 ("provider_id", models.TextField(default="")),
@@ -206,6 +297,12 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
                 "indexes": [
+                    models.Index(fields=["namespace", "fleet", "claimed", "id"], name="machine_fleet"),
+                    models.Index(
+                        condition=models.Q(("control_plane", True)),
+                        fields=["namespace", "cluster_name"],
+                        name="machine_control_plane",
+                    ),
                     models.Index(
                         fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"
                     ),
@@ -216,6 +313,93 @@ class Migration(migrations.Migration):
                 "constraints": [
                     models.UniqueConstraint(fields=("namespace", "name"), name="machine_name"),
                     models.UniqueConstraint(fields=("namespace", "config_name"), name="one_machine_a_config"),
+                    models.UniqueConstraint(
+                        condition=models.Q(("host__isnull", False)),
+                        fields=("namespace", "host"),
+                        name="machine_host",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("boot_digest__isnull", False)),
+                        fields=("boot_digest",),
+                        name="machine_boot_digest",
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="MachineDeployment",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("cluster_name", models.CharField(default="", max_length=63)),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("template_name", models.CharField(default="", max_length=253)),
+                ("boot_digest", models.CharField(max_length=64, null=True, unique=True)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="machinedeployment_name")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="MachinePool",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("cluster_name", models.CharField(default="", max_length=63)),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("config_name", models.CharField(max_length=253, null=True)),
+                ("secret_names", models.TextField(default=",")),
+                ("boot_digest", models.CharField(max_length=64, null=True, unique=True)),
+                ("data_ready", models.BooleanField(default=False)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="machinepool_name"),
+                    models.UniqueConstraint(fields=("namespace", "config_name"), name="one_pool_a_config"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="MachineSet",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("resource_version", models.BigIntegerField(default=0)),
+                ("generation", models.BigIntegerField(default=1)),
+                ("label_text", models.TextField(default=",")),
+                ("status", models.JSONField(default=dict)),
+                ("sealed", models.BinaryField(default=b"")),
+                ("cluster_name", models.CharField(default="", max_length=63)),
+                ("due_at", models.DateTimeField(db_index=True, null=True)),
+                ("template_name", models.CharField(default="", max_length=253)),
+            ],
+            options={
+                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(fields=("namespace", "name"), name="machineset_name")
                 ],
             },
         ),
@@ -278,7 +462,7 @@ class Migration(migrations.Migration):
                 ("label_text", models.TextField(default=",")),
                 ("status", models.JSONField(default=dict)),
                 ("sealed", models.BinaryField(default=b"")),
-                ("data_of", models.CharField(default="", max_length=253)),
+                ("data_of", models.CharField(default="", max_length=280)),
                 ("generated_for", models.CharField(default="", max_length=63)),
             ],
             options={

@@ -1,21 +1,44 @@
 from bootstrap_api.models.base import ApiObject, Json, Row
+from bootstrap_api.models.classes import ClusterClass
 from bootstrap_api.models.clusters import Cluster, InitLock
 from bootstrap_api.models.core import Event, Namespace, Secret
+from bootstrap_api.models.fleets import (
+    FLEETS,
+    MACHINE_FLEETS,
+    Fleet,
+    KubeadmControlPlane,
+    KubeadmControlPlaneTemplate,
+    MachineDeployment,
+    MachineFleet,
+    MachinePool,
+    MachineSet,
+)
 from bootstrap_api.models.history import Revision
-from bootstrap_api.models.machines import JoinToken, KubeadmConfig, KubeadmConfigTemplate, Machine
+from bootstrap_api.models.machines import Joiner, JoinToken, KubeadmConfig, KubeadmConfigTemplate, Machine
 from bootstrap_api.models.service import ApiToken, Role, Store
 
 __all__ = [
+    "FLEETS",
+    "MACHINE_FLEETS",
     "ApiObject",
     "ApiToken",
     "Cluster",
+    "ClusterClass",
     "Event",
+    "Fleet",
     "InitLock",
     "JoinToken",
+    "Joiner",
     "Json",
     "KubeadmConfig",
     "KubeadmConfigTemplate",
+    "KubeadmControlPlane",
+    "KubeadmControlPlaneTemplate",
     "Machine",
+    "MachineDeployment",
+    "MachineFleet",
+    "MachinePool",
+    "MachineSet",
     "Namespace",
     "Revision",
     "Role",

@@ -9,6 +9,10 @@ from bootstrap_api.schema.endpoint import format_endpoint
 
 class Cluster(ApiObject):
     initialized_at = models.DateTimeField(null=True)  # never unset: there is no second `kubeadm init`
+    control_plane_name = models.CharField(max_length=253, default="")  # the KubeadmControlPlane that it names
+    # Its topology's ClusterClass as NAMESPACE/NAME, and since when that topology is to be reconciled.
+    class_key = models.CharField(max_length=317, default="", db_index=True)
+    topology_due_at = models.DateTimeField(null=True, db_index=True)
     # When the workload cluster is next to be visited, and until when a worker holds that visit.
     due_at = models.DateTimeField(null=True)
     leased_until = models.DateTimeField(null=True)

@@ -14,8 +14,8 @@ class Namespace(ApiObject):
 
 
 class Secret(ApiObject):
-    # The Machine whose bootstrap data this is. Clients cannot change such a Secret.
-    data_of = models.CharField(max_length=253, default="")
+    # The Machine, or `MachinePool/NAME`, whose data this is. Clients cannot change such a Secret.
+    data_of = models.CharField(max_length=280, default="")
     # The Cluster that these keys were generated for, and are deleted with.
     generated_for = models.CharField(max_length=63, default="")
 

@@ -6,6 +6,12 @@ from django.db import models
 
 from bootstrap_api import sealing
 from bootstrap_api.models.base import ApiObject, Row
+from bootstrap_api.models.fleets import MachinePool
+
+
+def _unique_if_set(column: str, *within: str) -> models.UniqueConstraint:
+    is_set = models.Q(**{f"{column}__isnull": False})
+    return models.UniqueConstraint(fields=[*within, column], condition=is_set, name=f"machine_{column}")
 
 
 class Machine(ApiObject):
@@ -16,10 +22,29 @@ class Machine(ApiObject):
     registered_by = models.UUIDField(null=True)  # an ApiToken's UID
     due_at = models.DateTimeField(null=True)  # when it is next to be reconciled
 
+    fleet = models.CharField(max_length=280, default="")  # its owner, as KIND/NAME
+    revision = models.CharField(max_length=64, default="")  # the digest of the template that it was made from
+    dressing = models.CharField(max_length=64, default="")  # that of the template's labels and annotations
+    outdated = models.BooleanField(default=False)
+    marked_for_deletion = models.BooleanField(default=False)
+    claimed = models.BooleanField(default=False)  # by a claim, or by any reply that carried its data
+    # The host name that claimed it or, after an `@`, the digest of the id that a host gave at boot.
+    host = models.CharField(max_length=253, null=True)
+
+    reason = models.CharField(max_length=64, default="")  # that of its Ready condition
+    offered = models.BooleanField(default=False)  # an operator can have its data, or its stub
     data_ready = models.BooleanField(default=False)
     data_path = models.CharField(max_length=20, default="")  # a render Path, while generated data exists
     served_at = models.DateTimeField(null=True)  # when a reply first carried that data
     token_revoked = models.BooleanField(default=False)
+    turn_at = models.DateTimeField(null=True)  # when its turn to join the control plane began
+
+    stub = models.BooleanField(default=False)
+    boot_digest = models.CharField(max_length=64, null=True)
+    stub_served_at = models.DateTimeField(null=True)
+    called_at = models.DateTimeField(null=True)  # when its host first asked for the data
+    boot_result = models.CharField(max_length=8, default="")  # `success` or `failure`, as its host reported
+    reported_at = models.DateTimeField(null=True)
 
     awaited_since = models.DateTimeField(null=True)  # set while its Node is looked for
     expected_node = models.CharField(max_length=253, default="")
@@ -32,16 +57,46 @@ class Machine(ApiObject):
         constraints = [
             *ApiObject.Meta.constraints,
             models.UniqueConstraint(fields=["namespace", "config_name"], name="one_machine_a_config"),
+            _unique_if_set("host", "namespace"),
+            _unique_if_set("boot_digest"),
         ]
         indexes = [
+            models.Index(fields=["namespace", "fleet", "claimed", "id"], name="machine_fleet"),
+            models.Index(
+                fields=["namespace", "cluster_name"],
+                name="machine_control_plane",
+                condition=models.Q(control_plane=True),
+            ),
             models.Index(fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"),
             models.Index(fields=["due_at"], name="machine_due", condition=models.Q(due_at__isnull=False)),
         ]
 
     @property
+    def version(self) -> str:
+        return str(self.spec.get("version", ""))
+
+    @property
+    def claimed_at_boot(self) -> bool:
+        return bool(self.host and self.host.startswith("@"))
+
+    @property
+    def host_name(self) -> str:
+        """What its provisioner calls it."""
+        return self.host if self.host and not self.claimed_at_boot else self.name
+
+    @property
+    def is_done(self) -> bool:
+        """Its host needs no secret any more."""
+        return bool(self.joined_at) or self.boot_result == "success"
+
+    @property
     def own_data_secret(self) -> str:
         """The Secret that a client named as this machine's data, which the service then does not generate."""
         return "" if self.notes.get("dataSecretIsOurs") else self.spec["bootstrap"].get("dataSecretName", "")
+
+
+# What join data is made for.
+Joiner = Machine | MachinePool
 
 
 class KubeadmConfig(ApiObject):
@@ -63,6 +118,7 @@ class JoinToken(Row):
     cluster_name = models.CharField(max_length=63)
     token_id = models.CharField(max_length=6)  # the public half
     sealed = models.BinaryField()
+    for_pool = models.BooleanField(default=False)  # then the name and `machine_uid` are a MachinePool's
     supplied = models.BooleanField(default=False)
 
     born_at = models.DateTimeField(null=True)  # when its Secret was first made, by the cluster's clock

@@ -31,6 +31,8 @@ class Store(models.Model):
 
     id = models.SmallIntegerField(primary_key=True, default=1)
     key_check = models.BinaryField(default=b"")  # opens only with this store's encryption key
+    public_url = models.TextField(default="")  # where machines reach the service
+    public_ca = models.TextField(default="")  # what a stub pins there; empty for a host's own trust store
     pruned_version = models.BigIntegerField(default=0)  # the revisions up to here are gone
 
     def __str__(self) -> str:

@@ -1,13 +1,20 @@
 """The template from which a fleet names its Machines."""
 
 import re
+import secrets
 
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.nodes import Record, Text
 
+NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: they spell no words
+
 _ACTION = re.compile(r"\{\{(?:-\s)?\s*\.([A-Za-z.]+)\s*(?:\s-)?\}\}")
 _LONGEST_TEMPLATE = 256
 _LONGEST_NAME = 63
+
+
+def random_suffix() -> str:
+    return "".join(secrets.choice(NAME_LETTERS) for _ in range(5))
 
 
 def machine_name(template: str | None, *, cluster: str, fleet: str, random: str) -> str:

@@ -5,6 +5,7 @@ import json
 import logging
 import secrets
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 
@@ -20,6 +21,7 @@ TOKEN_FILE = "admin-token"
 PASSWORD_FILE = "admin-password"
 KUBECONFIG_FILE = "kubeconfig"
 CURL_FILE = "curlrc"
+_PUBLIC_CA_FILE = "public-ca.crt"
 
 
 @transaction.atomic
@@ -39,11 +41,15 @@ def ensure_admin() -> None:
 
 def write_client_files(server: str) -> None:
     """Write the configuration of kubectl and of curl, for the address that is served now."""
-    token, ca = folder.path(TOKEN_FILE).read_text().strip(), folder.path(tls.CA_FILE)
-    kubeconfig = pki.build_kubeconfig("bootstrap-api", server, ca.read_text(), {"token": token})
-    folder.write(folder.path(KUBECONFIG_FILE), kubeconfig)
-    quoted_ca = json.dumps(str(ca), ensure_ascii=False)
-    folder.write(folder.path(CURL_FILE), f'cacert = {quoted_ca}\nheader = "Authorization: Bearer {token}"\n')
+    token, ca = folder.path(TOKEN_FILE).read_text().strip(), tls.public_ca()
+    folder.write(
+        folder.path(KUBECONFIG_FILE), pki.build_kubeconfig("bootstrap-api", server, ca, {"token": token})
+    )
+    ca_file = folder.path(_PUBLIC_CA_FILE if settings.PUBLIC_CA else tls.CA_FILE)
+    if ca and settings.PUBLIC_CA:
+        folder.write(ca_file, ca)
+    trust = f"cacert = {json.dumps(str(ca_file), ensure_ascii=False)}\n" if ca else ""
+    folder.write(folder.path(CURL_FILE), f'{trust}header = "Authorization: Bearer {token}"\n')
 
 
 def _free_token_name() -> str:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import environ
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 from django.core.exceptions import ImproperlyConfigured
 
 T = TypeVar("T")
@@ -51,6 +53,25 @@ def parse_public_url(text: str) -> str:
     if url.scheme != "https" or not url.hostname or not text.isascii() or url.port == 0 or extras:
         raise ValueError("expected https://HOST or https://HOST:PORT")
     return f"https://{url.netloc}"
+
+
+def parse_flag(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError(f"expected true or false, not {text!r}")
+    return text.lower() == "true"
+
+
+def parse_certificates(text: str) -> str:
+    """The certificates alone: a bundle may also hold a key, which must not get into a stub."""
+    try:
+        certificates = x509.load_pem_x509_certificates(text.encode())
+    except ValueError:
+        raise ValueError("expected PEM certificates") from None
+    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+
+
+def parse_public_ca(text: str) -> str:
+    return text if text == "system" else parse_certificates(text)
 
 
 def parse_networks(text: str) -> Networks:

@@ -4,9 +4,11 @@ import ipaddress
 import ssl
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
+from django.conf import settings
 
 from bootstrap_api import pki
 from bootstrap_api.errors import Refusal
@@ -16,6 +18,7 @@ from bootstrap_api.server import folder
 CA_FILE = "ca.crt"
 SERVER_FILE = "server.pem"  # the key and the certificate together, so that they change together
 _CA_KEY_FILE = "ca.key"
+_PUBLIC_FILE = "public.pem"  # only while it is loaded: `ssl` reads from files alone
 
 _CA_DAYS = 20 * 365
 _SERVER_DAYS = 365
@@ -33,7 +36,43 @@ def load_context(hosts: Collection[str]) -> ssl.SSLContext:
             folder.write(server, pair.key + pair.certificate)
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         context.load_cert_chain(server)
-    return context
+        return _add_operators_certificate(context) if settings.TLS_CERTIFICATE else context
+
+
+def check_settings() -> None:
+    if bool(settings.TLS_CERTIFICATE) != bool(settings.TLS_KEY):
+        raise Refusal("Set both BOOTSTRAP_API_TLS_CERTIFICATE and BOOTSTRAP_API_TLS_KEY, or neither.")
+    if settings.TLS_CERTIFICATE and settings.BEHIND_PROXY:
+        raise Refusal("With BOOTSTRAP_API_BEHIND_PROXY the certificate is the proxy's. Unset the one here.")
+    if (settings.TLS_CERTIFICATE or settings.BEHIND_PROXY) and not settings.GIVEN_PUBLIC_URL:
+        raise Refusal("Set BOOTSTRAP_API_PUBLIC_URL to the address that the certificate names.")
+
+
+def public_ca() -> str:
+    """What a client of the public URL must trust. Empty for its own trust store."""
+    if settings.PUBLIC_CA or settings.TLS_CERTIFICATE or settings.BEHIND_PROXY:
+        return "" if settings.PUBLIC_CA == "system" else str(settings.PUBLIC_CA)
+    return folder.path(CA_FILE).read_text()
+
+
+def _add_operators_certificate(own: ssl.SSLContext) -> ssl.SSLContext:
+    """It answers to all but `localhost`, so that a health check on this host still needs only our CA."""
+    public, file = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), folder.path(_PUBLIC_FILE)
+    folder.write(file, f"{settings.TLS_KEY}\n{settings.TLS_CERTIFICATE}")
+    try:
+        public.load_cert_chain(file, password="")  # or OpenSSL would ask the terminal for one
+    except ssl.SSLError:
+        raise Refusal("BOOTSTRAP_API_TLS_KEY is not the certificate's key, as unencrypted PEM.") from None
+    finally:
+        file.unlink()
+
+    def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
+        if name == "localhost":
+            connection.context = own
+
+    if urlsplit(settings.GIVEN_PUBLIC_URL).hostname != "localhost":
+        public.sni_callback = choose  # type: ignore[assignment]
+    return public
 
 
 def _canonical(host: str) -> str:

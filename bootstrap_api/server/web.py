@@ -8,6 +8,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+from django.conf import settings
 from gunicorn.app.base import BaseApplication
 from gunicorn.http import parser
 
@@ -28,7 +29,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         super().__init__()
 
     def load_config(self) -> None:
-        options = {
+        options: dict[str, Any] = {
             "bind": f"fd://{self._listener.fileno()}",
             "preload_app": True,
             "workers": min(os.cpu_count() or 1, _MOST_WORKERS),
@@ -36,12 +37,13 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "threads": 256,  # a request with `?wait=` sleeps in its thread; they are made as needed
             "keepalive": 75,
             "graceful_timeout": supervisor.STOP_SECONDS - 2,
-            "certfile": str(folder.path(tls.SERVER_FILE)),
-            "ssl_context": lambda _config, _default: _context(self._hosts, int(time.time() // _DAY)),
             "forwarded_allow_ips": "",
             "control_socket_disable": True,
             "loglevel": "error",  # its warnings quote malformed request lines and headers
         }
+        if not settings.BEHIND_PROXY:
+            options["certfile"] = str(folder.path(tls.SERVER_FILE))
+            options["ssl_context"] = lambda _config, _default: _context(self._hosts, int(time.time() // _DAY))
         for name, value in options.items():
             self.cfg.set(name, value)
 

@@ -223,7 +223,7 @@ def test_a_machine_that_throws_is_postponed_and_the_others_go_on(api, running, m
         api.register(name)
     Machine.objects.update(due_at="2020-01-01T00:00:00Z")
     monkeypatch.setitem(change._RECONCILERS, Machine, reconcile)
-    assert due.reconcile_next_machines()
-    assert not due.reconcile_next_machines()
+    assert due.reconcile_next_batch()
+    assert not due.reconcile_next_batch()
     assert list(Machine.objects.exclude(due_at=None).values_list("name", flat=True)) == ["bad"]
     assert "broken" in caplog.text

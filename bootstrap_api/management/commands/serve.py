@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.core.management import CommandError, CommandParser
 
+from bootstrap_api.actions.site import Site, record_site
 from bootstrap_api.management.base import OperatorCommand
 from bootstrap_api.server import background, credentials, folder, startup, tls
 from bootstrap_api.server.address import Address
@@ -33,21 +34,24 @@ class Command(OperatorCommand):
         address = _parse(bind)
         listener = _listen(address) if "web" in names else None
         settings.PUBLIC_URL = settings.GIVEN_PUBLIC_URL or f"https://{address}"
+        hosts = {address.dialable().host, str(urlsplit(_server_url(address)).hostname)}
+        if listener:
+            tls.check_settings()
+            tls.load_context(hosts)
         with startup.exclusive():
             startup.open_store(may_make_key=listener is not None)
             if listener:
                 credentials.ensure_admin()
+                record_site(Site(settings.PUBLIC_URL, tls.public_ca()))
         parts: dict[str, Callable[[], None]] = {"worker": background.run_worker, "beat": background.run_beat}
         if listener:
-            parts["web"] = self._prepare_web(listener, address.dialable())
+            self._announce(_server_url(address))
+            parts["web"] = lambda: WebServer(listener, hosts).run()
         for module in (settings.ROOT_URLCONF, "bootstrap_api.tasks"):
             import_module(module)  # once, before the forks
         Supervisor({name: parts[name] for name in names}).run()
 
-    def _prepare_web(self, listener: socket.socket, local: Address) -> Callable[[], None]:
-        server = settings.GIVEN_PUBLIC_URL or f"https://{local}"
-        hosts = {local.host, str(urlsplit(server).hostname)}
-        tls.load_context(hosts)
+    def _announce(self, server: str) -> None:
         credentials.write_client_files(server)
         curlrc, kubeconfig = folder.path(credentials.CURL_FILE), folder.path(credentials.KUBECONFIG_FILE)
         self.stdout.write(
@@ -57,7 +61,10 @@ class Command(OperatorCommand):
             f"  admin pages: {server}/admin/ as {credentials.LOGIN}, "
             f"first password in {folder.path(credentials.PASSWORD_FILE)}\n"
         )
-        return lambda: WebServer(listener, hosts).run()
+
+
+def _server_url(address: Address) -> str:
+    return str(settings.GIVEN_PUBLIC_URL or f"https://{address.dialable()}")
 
 
 def _parse(bind: str) -> Address:

@@ -1,0 +1,72 @@
+"""What happens when a host calls with its boot credential."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.utils import timezone
+
+from bootstrap_api.actions import credentials, locks
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.data import find_published
+from bootstrap_api.actions.fetch import answer_for
+from bootstrap_api.actions.handout import describe, mark_shown, read_published, serve
+from bootstrap_api.actions.machine_status import WAITING_FOR_BOOT
+from bootstrap_api.actions.transaction import Bootstrap, Transaction
+from bootstrap_api.errors import Expired
+from bootstrap_api.models import Machine, Secret
+from bootstrap_api.render.stubs import render_harmless
+
+_CREDENTIAL_LIFE = timedelta(hours=1)
+
+
+@contextmanager
+def change_for_host(seen: Machine, scope: locks.Scope) -> Iterator[tuple[Transaction, Machine]]:
+    """The credential is checked again under the lock: a reset may have replaced it."""
+    with change(scope) as tx:
+        machine = tx.get(Machine, seen.namespace, seen.name)
+        if machine is None or machine.boot_digest != seen.boot_digest:
+            raise credentials.refusal()
+        yield tx, machine
+
+
+def read_stub(machine: Machine) -> Bootstrap:
+    """For a host that boots from the network. Once it has joined, it gets data that does nothing."""
+    secret = find_published(Transaction(), machine)
+    if secret is None:
+        return describe(machine)
+    return _harmless(secret) if machine.is_done else read_published(secret)
+
+
+def fetch_for_host(seen: Machine) -> Bootstrap:
+    """The real data. The first call that can go ahead takes the init lock or makes the token."""
+    now = timezone.now()
+    if seen.is_done:
+        return read_stub(seen)
+    if seen.served_at and seen.served_at + _CREDENTIAL_LIFE <= now:
+        raise Expired("This credential gave its data over an hour ago. Reset the machine for a new one.")
+    # A rack that waits must cost little: whatever could end this wait would have changed the reason.
+    if (
+        seen.called_at
+        and not seen.data_ready
+        and seen.reason != WAITING_FOR_BOOT
+        and not (seen.due_at and seen.due_at <= now)
+    ):
+        return describe(seen, "Ready")
+    with change_for_host(seen, locks.scope_of(seen)) as (tx, machine):
+        if machine.is_done:
+            return read_stub(machine)
+        machine.called_at = machine.called_at or tx.now
+        mark_shown(tx, machine)
+        tx.outcome.callers.add(machine.uid)
+        serve(tx, machine)
+        if not machine.data_ready:
+            tx.wake(machine)
+    return answer_for(tx, machine)[1]
+
+
+def _harmless(secret: Secret) -> Bootstrap:
+    shape = secret.notes["stub"]["shape"]
+    return Bootstrap(
+        True, "Ready", "", shape["format"], render_harmless(shape["format"], shape["ignitionVersion"])
+    )

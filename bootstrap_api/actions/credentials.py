@@ -1,0 +1,46 @@
+"""Boot credentials. Each names one machine or one fleet; it is kept sealed, and found by its digest."""
+
+import hashlib
+import secrets
+
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import Forbidden
+from bootstrap_api.models import Machine, MachineDeployment, MachinePool
+
+Booter = Machine | MachineDeployment | MachinePool
+
+# The first letter says where to look, so every credential, right or wrong, costs one query.
+_MODELS: dict[str, type[Booter]] = {"m": Machine, "d": MachineDeployment, "p": MachinePool}
+_LETTERS = {model: letter for letter, model in _MODELS.items()}
+
+
+def provide_credential(tx: Transaction, owner: Booter) -> str:
+    if owner.boot_digest is None:
+        # Only letters and digits, so that it needs no quoting on a kernel command line.
+        credential = f"{_LETTERS[type(owner)]}boot{secrets.token_hex(20)}"
+        owner.note(bootCredential=credential)
+        owner.boot_digest = _digest(credential)
+        tx.save(owner)
+    return str(owner.notes["bootCredential"])
+
+
+def revoke_credential(tx: Transaction, owner: Booter) -> None:
+    if owner.boot_digest is not None:
+        owner.note(bootCredential=None)
+        owner.boot_digest = None
+        tx.save(owner)
+
+
+def find_booter(credential: str) -> Booter:
+    rows = _MODELS.get(credential[:1], Machine)._default_manager.filter(boot_digest=_digest(credential))
+    for owner in rows:
+        return owner
+    raise refusal()
+
+
+def refusal() -> Forbidden:
+    return Forbidden("This credential is not valid.")
+
+
+def _digest(credential: str) -> str:
+    return hashlib.sha256(credential.encode()).hexdigest()

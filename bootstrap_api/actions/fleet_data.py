@@ -1,0 +1,93 @@
+"""One user-data for every host of a worker fleet."""
+
+from dataclasses import replace
+
+from django.utils import timezone
+
+from bootstrap_api.actions import locks, pools, stubs
+from bootstrap_api.actions.blueprints import draw_blueprint
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.cluster_status import require_cluster
+from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.credentials import provide_credential, revoke_credential
+from bootstrap_api.actions.data import read_data
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.handout import describe, read_own_data, read_published
+from bootstrap_api.actions.inputs import find_options
+from bootstrap_api.actions.site import find_site
+from bootstrap_api.actions.tokens import WAITING_FOR_TOKEN
+from bootstrap_api.actions.transaction import Bootstrap, Transaction
+from bootstrap_api.models import Json, MachineDeployment, MachinePool
+
+WorkerFleet = MachineDeployment | MachinePool
+
+
+def fetch_fleet_data(fleet: WorkerFleet) -> Bootstrap:
+    """What operators get. A repeat gives the same, but for the token in a pool's inline data."""
+    try:
+        return (
+            _fetch_pool(fleet, for_host=False) if isinstance(fleet, MachinePool) else _fetch_deployment(fleet)
+        )
+    except Waiting as wait:
+        return Bootstrap(False, wait.reason, str(wait))
+
+
+def fetch_for_pool_host(pool: MachinePool) -> Bootstrap:
+    """The data behind a pool's stub, always with a live token."""
+    return _fetch_pool(pool, for_host=True)
+
+
+def reset_fleet(model: type[WorkerFleet], namespace: str, name: str, *, dry_run: bool) -> WorkerFleet:
+    """Replace the credential in the fleet's user-data. Machines that were claimed keep their own."""
+    with change(locks.whole(namespace), dry_run=dry_run) as tx:
+        fleet: WorkerFleet = tx.require(model, namespace, name)
+        if isinstance(fleet, MachinePool):
+            pools.reset_pool(tx, fleet)
+        else:
+            revoke_credential(tx, fleet)
+            record_event(tx, fleet, "Reset", "The credential in the fleet's user-data was replaced.")
+    return tx.outcome.latest(fleet)
+
+
+def shape_for_hosts(tx: Transaction, fleet: MachineDeployment) -> Json:
+    """The shape of the stubs that its hosts get. Raises Waiting if its credential may give none."""
+    cluster, blueprint = require_cluster(tx, fleet), draw_blueprint(tx, fleet)
+    if blueprint.config is None:
+        raise Waiting("ConfigNotServed", "The fleet's bootstrap.configRef names no KubeadmConfigTemplate.")
+    options = {**find_options(cluster), **blueprint.annotations}
+    shape = stubs.shape_of(blueprint.config["spec"], options)
+    stubs.refuse_shared_keys(shape)
+    return shape
+
+
+def _fetch_deployment(fleet: MachineDeployment) -> Bootstrap:
+    shape, site = shape_for_hosts(Transaction(), fleet), find_site()
+    if not (credential := fleet.notes.get("bootCredential")):
+        with change(locks.whole(fleet.namespace)) as tx:
+            credential = provide_credential(tx, tx.require(MachineDeployment, fleet.namespace, fleet.name))
+    # Ignition cannot send an id, so its pointer simply fetches `data`, which claims for it.
+    callback = site.callback(credential, claims=shape["format"] != "ignition")
+    stub = stubs.write_stub(shape, callback)
+    return Bootstrap(True, "Ready", " ".join(site.warnings()), shape["format"], stub, boot_url=callback.url)
+
+
+def _fetch_pool(pool: MachinePool, *, for_host: bool) -> Bootstrap:
+    if pool.own_data_secret:
+        return read_own_data(Transaction(), pool.namespace, pool.own_data_secret)
+    state = describe(pool, pools.DATA_READY)
+    if (pool.due_at and pool.due_at <= timezone.now()) or state.reason == WAITING_FOR_TOKEN:
+        with change(locks.whole(pool.namespace)) as tx:
+            tx.outcome.callers.add(pool.uid)
+            tx.wake(pool := tx.require(MachinePool, pool.namespace, pool.name))
+        state = describe(pool := tx.outcome.latest(pool), pools.DATA_READY)
+    secret = pools.find_pool_secret(Transaction(), pool)
+    if secret and "stub" in secret.notes and not for_host:
+        return read_published(secret)
+    until = pools.data_lasts_until(secret)
+    if not secret or "data" not in secret.notes or (until and until <= timezone.now()):
+        return (
+            Bootstrap(False, WAITING_FOR_TOKEN, "The next token is on its way. Ask again.")
+            if state.ready
+            else state
+        )
+    return replace(read_published(secret), data=read_data(secret))

@@ -1,0 +1,212 @@
+"""A MachinePool: one document for all of its hosts, whose token is replaced at half its life."""
+
+from datetime import datetime
+
+from bootstrap_api import names
+from bootstrap_api.actions import stubs, tokens
+from bootstrap_api.actions.cluster_status import (
+    check_unpaused,
+    is_paused,
+    require_cluster,
+    waiting_for_control_plane,
+    waiting_for_infrastructure,
+)
+from bootstrap_api.actions.conditions import (
+    Waiting,
+    mark_observed,
+    report_wait,
+    set_initialization,
+    set_status,
+)
+from bootstrap_api.actions.credentials import provide_credential, revoke_credential
+from bootstrap_api.actions.data import report_size, store_data
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.inputs import (
+    add_discovery,
+    digest_inputs,
+    find_options,
+    gather_inputs,
+    note_secrets_read,
+    require_config,
+)
+from bootstrap_api.actions.machine_status import CONFIG_READY, report_config, report_unused_config
+from bootstrap_api.actions.machines import check_config_unused, config_named_by
+from bootstrap_api.actions.reachability import schedule_visit
+from bootstrap_api.actions.site import find_site
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import Conflict
+from bootstrap_api.models import Cluster, JoinToken, Json, KubeadmConfig, MachinePool, Secret
+from bootstrap_api.render.inputs import Path
+
+DATA_READY = "JoinDataReady"
+
+
+def write_pool(tx: Transaction, pool: MachinePool, stored: Json) -> None:
+    config_name = config_named_by(stored["spec"]["template"]["spec"])
+    if config_name != pool.config_name:
+        if config_name:
+            check_config_unused(tx, pool.namespace, config_name)
+        _forget(tx, pool)
+        if config := _find_config(tx, pool):
+            report_unused_config(tx, config)
+    pool.assign(stored)
+    pool.cluster_name, pool.config_name = pool.spec["clusterName"], config_name
+    tx.wake(pool)
+
+
+def delete_pool(tx: Transaction, pool: MachinePool) -> None:
+    _forget(tx, pool)
+    if config := _find_config(tx, pool):
+        tx.delete(config)
+
+
+def reset_pool(tx: Transaction, pool: MachinePool) -> None:
+    """Replace its credential and delete its tokens, also those that were running out."""
+    if (cluster := tx.get(Cluster, pool.namespace, pool.cluster_name)) and is_paused(cluster, pool):
+        raise Conflict(f'MachinePool "{pool.name}" is paused, so it would get no new data. Unpause it first.')
+    _forget(tx, pool)
+    record_event(tx, pool, "Reset", "The pool's credential and tokens were replaced.")
+    tx.wake(pool)
+
+
+def find_pool_secret(tx: Transaction, pool: MachinePool) -> Secret | None:
+    secret = tx.get(Secret, pool.namespace, pool.config_name) if pool.config_name else None
+    return secret if secret and secret.data_of == pool.key else None
+
+
+def data_lasts_until(secret: Secret | None) -> datetime | None:
+    """When the token in its data runs out. None where that is not this service's to know."""
+    until = secret and secret.notes.get("token", {}).get("expires")
+    return datetime.fromisoformat(until) if until else None
+
+
+def reconcile_pool(tx: Transaction, pool: MachinePool) -> None:
+    """Safe to repeat."""
+    if not tx.holds_namespace:
+        tx.wake_later(pool)
+        return
+    pool.due_at, config, wait = None, _find_config(tx, pool), None
+    note_secrets_read(pool, config)
+    try:
+        if not pool.own_data_secret:
+            _provide_data(tx, pool, config)
+    except Waiting as error:
+        wait = _keep_or_withdraw(tx, pool, config, error)
+    _report(tx, pool, config, wait)
+
+
+def _find_config(tx: Transaction, pool: MachinePool) -> KubeadmConfig | None:
+    return tx.get(KubeadmConfig, pool.namespace, pool.config_name) if pool.config_name else None
+
+
+def _provide_data(tx: Transaction, pool: MachinePool, config: KubeadmConfig | None) -> None:
+    cluster = require_cluster(tx, pool)
+    config, secret = require_config(pool, config), find_pool_secret(tx, pool)
+    if is_paused(cluster, pool, config) and secret and "data" in secret.notes:
+        _extend_token(tx, cluster, pool, secret)
+        return
+    check_unpaused(cluster, pool, config)
+    secret = _settle_delivery(tx, cluster, pool, config)
+    if not cluster.provisioned:
+        raise waiting_for_infrastructure(cluster)
+    inputs = gather_inputs(tx, cluster, pool, config, Path.WORKER_JOIN)
+    if not cluster.initialized_at:
+        raise waiting_for_control_plane(cluster)
+    inputs = add_discovery(tx, cluster, inputs)
+    if (old := tokens.find_token(tx, pool)) and (half := _half_life(old)) and half <= tx.now:
+        old.machine_uid, old.due_at = None, old.expires_at  # hosts that have it may still be booting
+        tx.save(old)
+        schedule_visit(tx, cluster, old.due_at or tx.now)
+    inputs = tokens.add_token(tx, cluster, pool, inputs)
+
+    secret = secret or Secret(namespace=pool.namespace, name=config.name, data_of=pool.key)
+    digest = digest_inputs(tx, cluster, pool, config, Path.WORKER_JOIN) + inputs.token[:6]
+    if secret.notes.get("data", {}).get("inputs") != digest:
+        store_data(tx, secret, inputs, digest, reports=False)
+    report_size(tx, pool, secret)
+    _note_token(tx, pool, secret)
+
+
+def _settle_delivery(
+    tx: Transaction, cluster: Cluster, pool: MachinePool, config: KubeadmConfig
+) -> Secret | None:
+    """The pool's Secret, with the stub in it if one is wanted."""
+    options, secret = find_options(config, pool, cluster), find_pool_secret(tx, pool)
+    wanted = options.get(names.DELIVERY) == "stub"
+    if secret and wanted != ("stub" in secret.notes):
+        tx.delete(secret)
+        secret = None
+    if not wanted:
+        revoke_credential(tx, pool)
+        return secret
+    shape, site = stubs.shape_of(config.spec, options), find_site()
+    stubs.refuse_shared_keys(shape)
+    secret = secret or Secret(namespace=pool.namespace, name=config.name, data_of=pool.key)
+    callback = site.callback(provide_credential(tx, pool), reports=False)
+    stubs.publish_stub(tx, secret, cluster.name, shape, callback, site.warnings())
+    return secret
+
+
+def _half_life(token: JoinToken) -> datetime | None:
+    return token.expires_at - tokens.time_to_live() / 2 if token.expires_at and not token.supplied else None
+
+
+def _note_token(tx: Transaction, pool: MachinePool, secret: Secret) -> None:
+    token = tokens.find_token(tx, pool)
+    pool.due_at = _half_life(token) if token else None
+    expires = token.expires_at.isoformat() if token and token.expires_at and pool.due_at else None
+    secret.note(token={"id": token.token_id, "expires": expires} if token else None)
+    tx.save(secret)
+
+
+def _extend_token(tx: Transaction, cluster: Cluster, pool: MachinePool, secret: Secret) -> None:
+    """While paused the data stays as it is, so its token must live on."""
+    token = tokens.find_token(tx, pool)
+    if token and token.token_id != secret.notes.get("token", {}).get("id"):
+        raise Waiting("Paused", "The pool was paused while its token was being replaced. Unpause it.")
+    _note_token(tx, pool, secret)
+    if token and pool.due_at and pool.due_at <= tx.now:
+        pool.due_at = None  # the result wakes it
+        tokens.request_sync(tx, cluster, pool, token)
+
+
+def _keep_or_withdraw(
+    tx: Transaction, pool: MachinePool, config: KubeadmConfig | None, wait: Waiting
+) -> Waiting | None:
+    """Data whose token still works stays in use while the next token is on its way."""
+    secret, token = find_pool_secret(tx, pool), tokens.find_token(tx, pool)
+    until = data_lasts_until(secret)
+    if config and until and until > tx.now and token and not token.expires_at and not wait.is_fault:
+        pool.due_at = until
+        return None
+    if secret and config and "stub" in secret.notes:
+        secret.note(data=None, token=None)
+        tx.save(secret)
+    elif secret:
+        tx.delete(secret)
+    return wait
+
+
+def _forget(tx: Transaction, pool: MachinePool) -> None:
+    if secret := find_pool_secret(tx, pool):
+        tx.delete(secret)
+    revoke_credential(tx, pool)
+    tokens.retire_token(tx, pool)
+    if cluster := tx.get(Cluster, pool.namespace, pool.cluster_name):
+        for token in tx.query(
+            JoinToken.objects.filter(namespace=pool.namespace, name=pool.name, for_pool=True)
+        ):
+            tokens.request_sync(tx, cluster, pool, token)
+
+
+def _report(tx: Transaction, pool: MachinePool, config: KubeadmConfig | None, wait: Waiting | None) -> None:
+    offer = None if find_pool_secret(tx, pool) else wait
+    pool.data_ready = wait is None
+    report_wait(tx, pool, CONFIG_READY, offer)
+    if report_wait(tx, pool, DATA_READY, wait) and wait and wait.is_fault:
+        record_event(tx, pool, wait.reason, str(wait), warning=True)
+    set_initialization(tx, pool, bootstrapDataSecretCreated=not offer)
+    set_status(tx, pool, phase="Pending" if wait else "Provisioned")
+    mark_observed(tx, pool)
+    if config:
+        report_config(tx, config, offer, pool.cluster_name, pool.own_data_secret)

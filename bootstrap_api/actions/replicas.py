@@ -1,0 +1,101 @@
+"""Make, dress and remove a fleet's Machines, many at a time."""
+
+from django.db.models import QuerySet
+
+from bootstrap_api import names
+from bootstrap_api.actions.blueprints import Blueprint
+from bootstrap_api.actions.machines import assign_machine, delete_machine, make_own_config, owner_reference
+from bootstrap_api.actions.reachability import schedule_visit
+from bootstrap_api.actions.secrets import find_reserving_clusters
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.models import Cluster, JoinToken, Json, KubeadmConfig, Machine, MachineFleet, Secret
+from bootstrap_api.schema import kubeadm_config
+from bootstrap_api.schema.machine_naming import machine_name, random_suffix
+
+# So many go one by one, with their tokens deleted before the reply. The rest go in bulk.
+_DELETED_SINGLY = 20
+
+
+def add_machines(tx: Transaction, fleet: MachineFleet, blueprint: Blueprint, count: int) -> int:
+    """Returns how many it added, which is fewer if a random name is taken."""
+    namespace, template = fleet.namespace, fleet.spec.get("machineNaming", {}).get("template")
+    wanted = {
+        machine_name(template, cluster=fleet.cluster_name, fleet=fleet.name, random=random_suffix())
+        for _ in range(count)
+    }
+    holders = (Machine, KubeadmConfig, Secret)
+    for model in holders:
+        tx.preload(model, namespace, wanted)
+    reference = {"apiGroup": kubeadm_config.SCHEMA.group, "kind": "KubeadmConfig"}
+    free = [
+        name
+        for name in sorted(wanted)
+        if not any(tx.get(model, namespace, name) for model in holders)
+        and not find_reserving_clusters(tx, namespace, name)
+    ]
+    for name in free:
+        member = Machine(namespace=namespace, name=name, fleet=fleet.key, revision=blueprint.revision)
+        spec = blueprint.machine_spec
+        if blueprint.config is not None:
+            spec = {**spec, "bootstrap": {"configRef": {**reference, "name": name}}}
+        dress_machine(
+            tx, member, blueprint, {"metadata": {"ownerReferences": [owner_reference(fleet)]}, "spec": spec}
+        )
+        if blueprint.config is not None:
+            make_own_config(tx, member, blueprint.config)
+    return len(free)
+
+
+def dress_machine(tx: Transaction, member: Machine, blueprint: Blueprint, document: Json) -> None:
+    """Give it the template's labels and annotations in place of the last ones. Those of others stay."""
+    metadata, worn = dict(document["metadata"]), member.notes.get("worn", {})
+    for part, given in (("labels", blueprint.labels), ("annotations", blueprint.annotations)):
+        others = {
+            key: value for key, value in metadata.get(part, {}).items() if key not in worn.get(part, ())
+        }
+        metadata[part] = {**others, **given}
+        if member.outdated:  # its role and its options are part of what it was made as
+            was = document["metadata"].get(part, {})
+            metadata[part] = {key: value for key, value in metadata[part].items() if not _shapes_data(key)}
+            metadata[part] |= {key: value for key, value in was.items() if _shapes_data(key)}
+    spec = {
+        key: value for key, value in {**document["spec"], **blueprint.in_place}.items() if value is not None
+    }
+    assign_machine(member, {"metadata": metadata, "spec": spec})
+    member.note(worn={"labels": list(blueprint.labels), "annotations": list(blueprint.annotations)})
+    member.dressing = blueprint.dressing
+    tx.wake(member)
+
+
+def _shapes_data(key: str) -> bool:
+    return key == names.CONTROL_PLANE_LABEL or key.startswith(names.OWN_PREFIX)
+
+
+def remove_machines(tx: Transaction, fleet: MachineFleet, machines: QuerySet[Machine]) -> None:
+    """With their configs, data and tokens."""
+    singly = [
+        *tx.query(machines.filter(control_plane=True)),
+        *tx.query(machines.filter(control_plane=False)[:_DELETED_SINGLY]),
+    ]
+    for member in singly:
+        delete_machine(tx, member)
+        tx.delete(member)
+    if len(singly) < _DELETED_SINGLY:
+        return
+    tx.flush()
+    tokens = JoinToken.objects.filter(machine_uid__in=machines.values("uid"))
+    tx.delete_all(tokens.filter(supplied=True))
+    if tokens.update(machine_uid=None, due_at=tx.now) and (
+        cluster := tx.get(Cluster, fleet.namespace, fleet.cluster_name)
+    ):
+        schedule_visit(tx, cluster, tx.now)
+    delete_with_data(tx, fleet.namespace, machines)
+
+
+def delete_with_data(tx: Transaction, namespace: str, machines: QuerySet[Machine]) -> None:
+    """In bulk. Their tokens and the init lock are the caller's concern."""
+    tx.flush()
+    configs = machines.values("config_name")
+    tx.delete_all(Secret.objects.filter(namespace=namespace, name__in=configs).exclude(data_of=""))
+    tx.delete_all(KubeadmConfig.objects.filter(namespace=namespace, name__in=configs))
+    tx.delete_all(machines)

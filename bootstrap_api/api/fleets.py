@@ -1,0 +1,50 @@
+"""The shortcuts for a worker fleet's one user-data."""
+
+from django.http import HttpResponse
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from bootstrap_api.actions.fetch import poll
+from bootstrap_api.actions.fleet_data import WorkerFleet, fetch_fleet_data, reset_fleet
+from bootstrap_api.actions.transaction import Bootstrap, Transaction
+from bootstrap_api.api import parameters
+from bootstrap_api.api.base import Route
+from bootstrap_api.api.documents import respond_with_data
+from bootstrap_api.api.presentation import present_bootstrap
+from bootstrap_api.models import MachinePool
+
+
+class FleetRoute(Route):
+    model: type[WorkerFleet] = MachinePool
+
+    def fetch(self, namespace: str, name: str, deadline: float) -> Bootstrap:
+        def attempt() -> Bootstrap:
+            return fetch_fleet_data(Transaction().require(self.model, namespace, name))
+
+        bootstrap = poll(attempt(), attempt, deadline)
+        if bootstrap.ready and bootstrap.message:
+            self.warnings.append(bootstrap.message)
+        return bootstrap
+
+
+class FleetAnswer(FleetRoute):
+    def get(self, request: Request, namespace: str, name: str) -> Response:
+        bootstrap = self.fetch(namespace, name, parameters.wait_deadline(request))
+        return Response({"name": name, "bootstrap": present_bootstrap(bootstrap)})
+
+
+class FleetData(FleetRoute):
+    def get(self, request: Request, namespace: str, name: str) -> HttpResponse:
+        return respond_with_data(self.fetch(namespace, name, parameters.wait_deadline(request)))
+
+
+class FleetReset(FleetRoute):
+    def post(self, request: Request, namespace: str, name: str) -> Response:
+        deadline, dry_run = parameters.wait_deadline(request), parameters.dry_run(request)
+        reset_fleet(self.model, namespace, name, dry_run=dry_run)
+        bootstrap = (
+            Bootstrap(False, "DryRun", "Nothing was replaced.")
+            if dry_run
+            else self.fetch(namespace, name, deadline)
+        )
+        return Response({"name": name, "bootstrap": present_bootstrap(bootstrap)})

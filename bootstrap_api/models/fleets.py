@@ -1,0 +1,74 @@
+"""Groups of machines that are described by one template."""
+
+from django.db import models
+
+from bootstrap_api.models.base import ApiObject
+
+
+class Fleet(ApiObject):
+    cluster_name = models.CharField(max_length=63, default="")
+    due_at = models.DateTimeField(null=True, db_index=True)  # when it is next to be reconciled
+
+    class Meta(ApiObject.Meta):
+        abstract = True
+
+    @property
+    def key(self) -> str:
+        """How a claim names it, and what it owns refers to it."""
+        return f"{type(self).__name__}/{self.name}"
+
+
+class MachineFleet(Fleet):
+    """One that keeps a Machine for each replica."""
+
+    template_name = models.CharField(max_length=253, default="")  # its KubeadmConfigTemplate
+
+    class Meta(Fleet.Meta):
+        abstract = True
+
+
+class MachineSet(MachineFleet):
+    pass
+
+
+class MachineDeployment(MachineFleet):
+    boot_digest = models.CharField(max_length=64, null=True, unique=True)
+
+
+class KubeadmControlPlane(MachineFleet):
+    pass
+
+
+class KubeadmControlPlaneTemplate(ApiObject):
+    pass
+
+
+class MachinePool(Fleet):
+    """Its hosts share one document, so it has data of its own and no Machines."""
+
+    config_name = models.CharField(max_length=253, null=True)
+    secret_names = models.TextField(default=",")  # as a Machine's
+    boot_digest = models.CharField(max_length=64, null=True, unique=True)
+    data_ready = models.BooleanField(default=False)
+
+    control_plane = False
+
+    class Meta(Fleet.Meta):
+        constraints = [
+            *ApiObject.Meta.constraints,
+            models.UniqueConstraint(fields=["namespace", "config_name"], name="one_pool_a_config"),
+        ]
+
+    @property
+    def own_data_secret(self) -> str:
+        return str(self.spec["template"]["spec"]["bootstrap"].get("dataSecretName", ""))
+
+    @property
+    def version(self) -> str:
+        return str(self.spec["template"]["spec"].get("version", ""))
+
+
+MACHINE_FLEETS: dict[str, type[MachineFleet]] = {
+    model.__name__: model for model in (KubeadmControlPlane, MachineDeployment, MachineSet)
+}
+FLEETS: tuple[type[Fleet], ...] = (*MACHINE_FLEETS.values(), MachinePool)

@@ -1,0 +1,44 @@
+"""The bodies that a host sends: its report, and its claim on a fleet."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bootstrap_api.errors import Fault, Invalid
+
+_HOST_ID = re.compile(r"[!-~]{1,253}")
+
+
+@dataclass(frozen=True)
+class BootReport:
+    succeeded: bool
+    step: str = field(repr=False)
+    exit_code: int | None
+    output: str = field(repr=False)
+
+
+def admit_report(body: Mapping[str, Any]) -> BootReport:
+    result, code = body.get("result"), str(body.get("exitCode") if body.get("exitCode") is not None else "")
+    faults = [
+        Fault(key, "must be a string")
+        for key in ("step", "output")
+        if not isinstance(body.get(key) or "", str)
+    ]
+    if result not in ("success", "failure"):
+        faults.append(Fault("result", "must be success or failure"))
+    if not re.fullmatch(r"(-?[0-9]{1,10})?", code):
+        faults.append(Fault("exitCode", "must be a whole number"))
+    if faults:
+        raise Invalid("Report", "", faults)
+    return BootReport(
+        result == "success", body.get("step") or "", int(code) if code else None, body.get("output") or ""
+    )
+
+
+def admit_host_id(value: object) -> str:
+    if not isinstance(value, str) or not _HOST_ID.fullmatch(value):
+        raise Invalid(
+            "Claim", "", [Fault("id", "must be 1 to 253 printable ASCII characters, with no space")]
+        )
+    return str(value)

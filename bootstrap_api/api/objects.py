@@ -68,8 +68,11 @@ class Collection(KindRoute):
     def get(self, request: Request, namespace: str | None = None) -> Response:
         if parameters.flag(request, "watch"):
             raise MethodNotAllowed("watch")
-        version = history.settled_version()
-        page, token = selection.read_page(selection.select(self.kind, namespace, request), request)
+        token = request.query_params.get("continue")
+        place = selection.Place.from_token(token) if token else selection.Place(history.settled_version())
+        chosen = selection.Selection(self.kind, namespace, request)
+        page, following = chosen.read_page(place, parameters.whole_number(request, "limit"))
+        version, token = place.version, following and following.token
         if self.kind is registry.SECRET:
             page = list(fetch.note_secrets_listed(cast(list[Secret], page)))
         return self._list(page, {"resourceVersion": str(version), **({"continue": token} if token else {})})
@@ -81,6 +84,7 @@ class Collection(KindRoute):
         stored = self.accept(self.kind.schema.admit(document, self.api_version))
         scope = objects.scope_for_new(self.kind, namespace, stored)
         with change(scope, dry_run=parameters.dry_run(request)) as tx:
+            objects.check_object(tx, self.kind, stored, self.api_version)
             obj = objects.create_object(tx, self.kind, namespace, stored)
         self.warnings += tx.outcome.warnings
         return Response(self.present(tx.outcome.latest(obj)), 201)
@@ -89,7 +93,7 @@ class Collection(KindRoute):
         if not namespace:
             raise MethodNotAllowed("DELETE")
         dry_run, _ = self.read_delete_options()
-        rows = selection.select(self.kind, namespace, request)
+        rows = selection.Selection(self.kind, namespace, request).rows()
         if self.kind is registry.SECRET:
             rows = rows.filter(Q(data_of=""))
         with change(objects.scope_for(self.kind, namespace, ""), dry_run=dry_run) as tx:
@@ -151,6 +155,7 @@ class Editable(KindRoute):
 class Item(Editable):
     def write(self, tx: Transaction, obj: ApiObject, document: Json) -> None:
         stored = self.accept(self.kind.schema.admit(document, self.api_version, obj.document()))
+        objects.check_object(tx, self.kind, stored, self.api_version)
         objects.update_object(tx, self.kind, obj, stored)
 
     def delete(self, request: Request, name: str, namespace: str = "") -> Response:

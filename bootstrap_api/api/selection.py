@@ -1,8 +1,9 @@
-"""Which objects a list holds: label and field selectors, and pages."""
+"""Which objects a list or a watch holds: label and field selectors, and pages."""
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import StrIndex
@@ -10,9 +11,9 @@ from django.db.models.lookups import GreaterThan
 from rest_framework.request import Request
 
 from bootstrap_api.actions.registry import Kind
-from bootstrap_api.api import parameters
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import ApiObject
+from bootstrap_api.schema.paths import look_up
 
 _TERMS = 200
 _SELECTOR_CHARACTERS = 8192
@@ -24,66 +25,116 @@ _LABEL_TERM = re.compile(
     re.ASCII,
 )
 _FIELD_TERM = re.compile(r"\s*([\w.]+)\s*(==|=|!=)([^\0]*)")
+_TOKEN = re.compile(r"([0-9]{1,18})/([^/\0]*)/([^/\0]*)")
+_IDENTITY = {"metadata.name": "name", "metadata.namespace": "namespace"}
 
 
-def select(kind: Kind, namespace: str | None, request: Request) -> QuerySet[ApiObject]:
-    rows = kind.model._default_manager.order_by("namespace", "name")
-    labels, fields = (request.query_params.get(name, "") for name in ("labelSelector", "fieldSelector"))
-    if len(labels + fields) > _SELECTOR_CHARACTERS or (labels + fields).count(",") > _TERMS:
-        raise Refusal(
-            f"A selector is over the limit of {_TERMS} terms or {_SELECTOR_CHARACTERS:,} characters."
-        )
-    columns = {"metadata.name": "name", "metadata.namespace": "namespace", **kind.selectable}
-    rows = rows.filter(_match_labels(labels.strip()), _match_fields(fields, columns))
-    return rows if namespace is None else rows.filter(namespace=namespace)
+@dataclass(frozen=True)
+class _LabelTerm:
+    pieces: list[str]  # of `label_text`; any one will do
+    wanted: bool
 
 
-def read_page(rows: QuerySet[ApiObject], request: Request) -> tuple[list[ApiObject], str]:
-    """The objects, and the token for the next page if there is one."""
-    limit = parameters.whole_number(request, "limit")
-    if token := request.query_params.get("continue"):
-        namespace, name = _read_token(token)
-        rows = rows.filter(Q(namespace__gt=namespace) | Q(name__gt=name), namespace__gte=namespace)
-    page = list(rows[: limit + 1] if limit else rows)
-    if not limit or len(page) <= limit:
-        return page, ""
-    last = page[limit - 1]
-    return page[:limit], base64.urlsafe_b64encode(f"{last.namespace}/{last.name}".encode()).decode()
+@dataclass(frozen=True)
+class _FieldTerm:
+    path: str
+    column: str
+    value: str
+    wanted: bool
+
+    def holds_for(self, obj: ApiObject) -> bool:
+        found = getattr(obj, self.column) if self.path in _IDENTITY else look_up(obj.document(), self.path)
+        return ((found or "") == self.value) == self.wanted
 
 
-def _read_token(token: str) -> tuple[str, str]:
-    try:
-        namespace, name = base64.urlsafe_b64decode(token).decode().replace("\0", "").split("/")
-    except ValueError:
-        raise Refusal("?continue= is not a token that a list gave.") from None
-    return namespace, name
+@dataclass(frozen=True)
+class Place:
+    """Where a list goes on. Every page has the first one's version, so a watch from it misses nothing."""
+
+    version: int
+    namespace: str = ""
+    name: str = ""
+
+    @classmethod
+    def from_token(cls, token: str) -> "Place":
+        try:
+            match = _TOKEN.fullmatch(base64.urlsafe_b64decode(token).decode())
+        except ValueError:
+            match = None
+        if not match:
+            raise Refusal("?continue= is not a token that a list gave.")
+        return cls(int(match[1]), match[2], match[3])
+
+    @property
+    def token(self) -> str:
+        return base64.urlsafe_b64encode(f"{self.version}/{self.namespace}/{self.name}".encode()).decode()
+
+
+class Selection:
+    def __init__(self, kind: Kind, namespace: str | None, request: Request) -> None:
+        labels, fields = (request.query_params.get(name, "") for name in ("labelSelector", "fieldSelector"))
+        if len(labels + fields) > _SELECTOR_CHARACTERS or (labels + fields).count(",") > _TERMS:
+            raise Refusal(
+                f"A selector is over the limit of {_TERMS} terms or {_SELECTOR_CHARACTERS:,} characters."
+            )
+        self.model = kind.model
+        self._labels = list(_read_labels(labels.strip()))
+        self._fields = list(_read_fields(fields, {**_IDENTITY, **kind.selectable}))
+        if namespace is not None:
+            self._fields.append(_FieldTerm("metadata.namespace", "namespace", namespace, True))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """The namespace and the name, where they are fixed."""
+        return {term.column: term.value for term in self._fields if term.wanted and term.path in _IDENTITY}
+
+    def rows(self) -> QuerySet[ApiObject]:
+        tests = [(Q(*map(_has, term.pieces), _connector=Q.OR), term.wanted) for term in self._labels]
+        tests += [(Q(**{term.column: term.value}), term.wanted) for term in self._fields]
+        found = self.model._default_manager.filter(*(test if wanted else ~test for test, wanted in tests))
+        return found.order_by("namespace", "name")
+
+    def holds(self, obj: ApiObject) -> bool:
+        """As `rows` decides, for a state that may no longer be in a row."""
+        return all(
+            any(piece in obj.label_text for piece in term.pieces) == term.wanted for term in self._labels
+        ) and all(term.holds_for(obj) for term in self._fields)
+
+    def read_page(self, place: Place, limit: int) -> tuple[list[ApiObject], Place | None]:
+        """The objects, and the next page if there is one. A limit of 0 is none."""
+        rows = self.rows()
+        if place.name and "namespace" in self.identity:
+            rows = rows.filter(name__gt=place.name)  # apart, because only this can seek in the index
+        elif place.name:
+            later = Q(namespace__gt=place.namespace) | Q(name__gt=place.name)
+            rows = rows.filter(later, namespace__gte=place.namespace)
+        page = list(rows[: limit + 1] if limit else rows)
+        if not limit or len(page) <= limit:
+            return page, None
+        return page[:limit], Place(place.version, page[limit - 1].namespace, page[limit - 1].name)
 
 
 def _has(text: str) -> Q:
     return Q(GreaterThan(StrIndex("label_text", Value(text)), 0))  # SQLite's LIKE ignores case
 
 
-def _match_labels(selector: str) -> Q:
-    matches, position = Q(), 0
+def _read_labels(selector: str) -> Iterator[_LabelTerm]:
+    position = 0
     while position < len(selector):
         if not (term := _LABEL_TERM.match(selector, position)):
             raise Refusal(f"?labelSelector= cannot be read from character {position + 1} on.")
         position, key = term.end(), term["key"] or term["absent"]
         if term["sign"] or term["word"]:
             values = [term["value"]] if term["sign"] else term["values"].split(",")
-            found = Q(*(_has(f",{key}={value.strip()},") for value in values), _connector=Q.OR)
+            pieces = [f",{key}={value.strip()}," for value in values]
         else:
-            found = _has(f",{key}=")
-        matches &= ~found if term["absent"] or term["sign"] == "!=" or term["word"] == "notin" else found
-    return matches
+            pieces = [f",{key}="]
+        yield _LabelTerm(pieces, not (term["absent"] or term["sign"] == "!=" or term["word"] == "notin"))
 
 
-def _match_fields(selector: str, columns: Mapping[str, str]) -> Q:
-    matches = Q()
+def _read_fields(selector: str, columns: Mapping[str, str]) -> Iterator[_FieldTerm]:
     for text in filter(None, selector.split(",")):
         term = _FIELD_TERM.fullmatch(text)
         if not term or term[1] not in columns:
             raise Refusal(f"?fieldSelector= takes FIELD=VALUE or FIELD!=VALUE, for {', '.join(columns)}.")
-        found = Q(**{columns[term[1]]: term[3].strip()})
-        matches &= ~found if term[2] == "!=" else found
-    return matches
+        yield _FieldTerm(term[1], columns[term[1]], term[3].strip(), term[2] != "!=")

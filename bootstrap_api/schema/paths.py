@@ -1,5 +1,7 @@
 """Where a value sits in an object."""
 
+from typing import Any
+
 Path = tuple[str | int, ...]
 
 _SHOWN_CHARACTERS = 320
@@ -23,3 +25,10 @@ def format_path(path: Path) -> str:
         f"[{printable(str(step))}]" if isinstance(step, int | Key) else f".{printable(step)}" for step in path
     )
     return "".join(steps).removeprefix(".")
+
+
+def look_up(value: Any, dotted_path: str) -> Any:
+    """What is at `spec.topology.version`, or None."""
+    for step in dotted_path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value

@@ -20,6 +20,9 @@ YAML_VALUES = 1_000_000
 # A refusal lists no more faulty fields than this, and a write warns of no more unknown ones.
 FAULTS_LISTED = 1000
 
+# Of each kind, as in Cluster API.
+WORKER_CLASSES = 100
+TOPOLOGY_FLEETS = 2000
 # For the Go templates, CEL rules and variable schemas of one ClusterClass or one Cluster.
 EVALUATION_SECONDS = 1
 EVALUATION_BYTES = 256 * MIB

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from bootstrap_api import limits
 from bootstrap_api.schema.cluster_class_patches import PATCHES, check_patches
 from bootstrap_api.schema.cluster_class_variables import VARIABLES, check_structure, definition, schema_of
 from bootstrap_api.schema.cluster_topology import (
@@ -177,14 +178,14 @@ def check_class(cluster_class: Stored, old: Stored | None, report: Report) -> No
         elif "kind" in reference and not reference["kind"][1:].endswith("Template"):
             report.fault((*at, "kind"), "must be the kind of a template, which ends in Template")
         check_same_namespace(reference, namespace, at, report)
+    check_fleets(spec, ("spec",), report, namespace, limits.WORKER_CLASSES)
     check_patches(spec, report)
-    check_fleets(spec, ("spec",), report, namespace)
     plane = spec.get("controlPlane", {})
     if defines_health_check(plane) and "machineInfrastructure" not in plane:
         message = "can be set only with spec.controlPlane.machineInfrastructure"
         report.forbid(("spec", "controlPlane", "healthCheck"), message)
     for index, variable in enumerate(spec.get("variables", ())):
-        if report.is_sound(at := ("spec", "variables", index, "schema")):
+        if "schema" in variable and report.is_sound(at := ("spec", "variables", index, "schema")):
             check_structure(schema_of(variable), (*at, "openAPIV3Schema"), report)
     _check_versions(spec, report)
     for place, message in find_incompatibilities(old["spec"], spec) if old else ():

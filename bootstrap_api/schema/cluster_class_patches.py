@@ -133,7 +133,7 @@ def check_patches(spec: Object, report: Report) -> None:
             report.require((*at, "external"), "needs an extension that generates patches or validates")
         for number, definition in enumerate(patch.get("definitions", ())):
             within = (*at, "definitions", number)
-            if can_match and report.is_sound((*within, "selector")):
+            if can_match and "selector" in definition and report.is_sound((*within, "selector")):
                 _check_selector(definition["selector"], spec, (*within, "selector"), report)
             for step, operation in enumerate(definition.get("jsonPatches", ())):
                 _check_operation(operation, variables, (*within, "jsonPatches", step), report)

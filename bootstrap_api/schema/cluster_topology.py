@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bootstrap_api import limits
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.conditions import GATES, TIMESTAMP
 from bootstrap_api.schema.health_checks import COUNT_OR_PERCENTAGE, check_health_check, health_check
@@ -117,7 +118,7 @@ def check_topology(topology: Object, path: Path, report: Report, namespace: str 
     """Also gives the version its `v`."""
     if "version" in topology:
         topology["version"] = formats.with_v(topology["version"])
-    check_fleets(topology, path, report, namespace)
+    check_fleets(topology, path, report, namespace, limits.TOPOLOGY_FLEETS)
 
 
 def fleets_in(holder: Object) -> Iterator[tuple[Path, Object]]:
@@ -128,7 +129,10 @@ def fleets_in(holder: Object) -> Iterator[tuple[Path, Object]]:
             yield ("workers", group, index), fleet
 
 
-def check_fleets(holder: Object, path: Path, report: Report, namespace: str | None) -> None:
+def check_fleets(holder: Object, path: Path, report: Report, namespace: str | None, most: int) -> None:
+    for group, fleets in holder.get("workers", {}).items():
+        if len(fleets) > most:
+            report.fault((*path, "workers", group), f"has more than the limit of {most:,} items")
     for place, fleet in fleets_in(holder):
         at = (*path, *place)
         check_health_check(fleet, at, report, namespace)

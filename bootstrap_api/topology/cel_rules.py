@@ -15,13 +15,15 @@ from bootstrap_api.topology.cel_library import FUNCTIONS
 from bootstrap_api.topology.findings import Finding
 from bootstrap_api.topology.sandbox import Failed, load_library
 
-# Numbers are left dynamic: Kubernetes lets a rule compare an integer with a double.
-_TYPES = {"string": "STRING", "boolean": "BOOL", "array": "LIST"}
-_TIMES: dict[str, Callable[[str], object]] = {
-    "date-time": datetime.fromisoformat,
-    "date": lambda text: datetime.fromisoformat(f"{text}T00:00:00Z"),
-    "duration": lambda text: timedelta(seconds=to_seconds(text)),
+_TYPES = {"string": "STRING", "integer": "INT", "number": "DOUBLE", "boolean": "BOOL", "array": "LIST"}
+# The library takes a time only where its type is declared, so one inside `self` stays text.
+_TIMES: dict[str, tuple[str, Callable[[str], object]]] = {
+    "date-time": ("TIMESTAMP", datetime.fromisoformat),
+    "date": ("TIMESTAMP", lambda text: datetime.fromisoformat(f"{text}T00:00:00Z")),
+    "duration": ("DURATION", lambda text: timedelta(seconds=to_seconds(text))),
 }
+# Kubernetes allows this comparison. So does the library, but only without its type checker.
+_MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((?:u?int|double), (?:u?int|double)\)'")
 # How Kubernetes spells a property whose name is no CEL identifier.
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _TO_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
@@ -52,7 +54,7 @@ def check_expression(expression: str, schema: Object, result: str) -> None:
 def find_broken_rules(schema: Object, value: Any, old: Any, path: Path = ()) -> Iterator[Finding]:
     """`value` fits the schema otherwise. Rules about `oldSelf` count only where there is an `old` value."""
     if rules := schema.get(RULES):
-        data = {"self": _for_cel(schema, value), "oldSelf": _for_cel(schema, old)}
+        data = {"self": _as_self(schema, value), "oldSelf": _as_self(schema, old)}
         for rule in rules:
             if old is not None or not uses_old_value(rule["rule"]):
                 yield from _apply(rule, schema, data, path)
@@ -94,7 +96,15 @@ def _evaluate(expression: str, schema: Object, data: Object) -> Any:
 
 
 def _type_of(schema: Object) -> str:
-    return "DYN" if schema.get("format") in _TIMES else _TYPES.get(schema.get("type", ""), "DYN")
+    if schema.get("type") == "string" and schema.get("format") in _TIMES:
+        return _TIMES[schema["format"]][0]
+    return _TYPES.get(schema.get("type", ""), "DYN")
+
+
+def _as_self(schema: Object, value: Any) -> Any:
+    if isinstance(value, str) and _type_of(schema) in ("TIMESTAMP", "DURATION"):
+        return _TIMES[schema["format"]][1](value)
+    return _for_cel(schema, value)
 
 
 def _spellings(name: str) -> set[str]:
@@ -111,8 +121,6 @@ def _for_cel(schema: Object, value: Any) -> Any:
         }
     if isinstance(value, list):
         return [_for_cel(schema.get("items", {}), item) for item in value]
-    if isinstance(value, str) and schema.get("format") in _TIMES:
-        return _TIMES[schema["format"]](value)
     return float(value) if type(value) is int and schema.get("type") == "number" else value
 
 
@@ -122,6 +130,8 @@ def _compile(expression: str, own_type: str) -> Any:
         return _environment(own_type).compile(expression)
     except RuntimeError as error:
         reason = str(error).splitlines()[0].rpartition("<input>:")[2]
+        if _MIXED_NUMBERS.search(reason):
+            return _environment(own_type).compile(expression, disable_check=True)
         raise Failed(f"cannot be compiled: {printable(reason)}") from None
 
 

@@ -47,7 +47,7 @@ def _variable_checks(spec: Object, sandbox: Sandbox, report: Report) -> Iterator
             report.fault(("spec", *path, *finding.path), finding.message, finding.reason)
 
     for index, variable in enumerate(spec.get("variables", ())):
-        if report.is_sound(("spec", "variables", index, "schema")):
+        if "schema" in variable and report.is_sound(("spec", "variables", index, "schema")):
             path = ("variables", index, "schema", "openAPIV3Schema")
             yield path, partial(check, schema_of(variable), path)
 

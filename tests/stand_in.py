@@ -34,8 +34,19 @@ def stamp(offset=timedelta()):
     return f"{datetime.now(UTC) + offset:%Y-%m-%dT%H:%M:%SZ}"
 
 
+def read_token(secret):
+    """A token Secret's value and expiry."""
+    token_id, token_secret, expiry = (
+        base64.b64decode(secret["data"].get(key, "")).decode()
+        for key in ("token-id", "token-secret", "expiration")
+    )
+    return f"{token_id}.{token_secret}", expiry or None
+
+
 class StandIn:
     """Its port is reserved at once, and refuses connections until `start`."""
+
+    poll_seconds = 0.01  # how long `stop` may take
 
     def __init__(self):
         self.secrets, self.nodes, self.csrs, self.requests = {}, {}, [], []
@@ -43,7 +54,9 @@ class StandIn:
         self.bearer = None  # set it to take this token in place of a client certificate
         self.before = lambda method, path: None  # may block, or return a status to answer with
         self.lose_reply = lambda method, path: False
-        self._versions = itertools.count(1)
+        self.retry_after = "1"  # sent with a 429
+        self.cleaned = {}  # the tokens that `clean` removed, each with its expiry
+        self._versions, self._lock = itertools.count(1), threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._server.request_queue_size = 128
         self._server.stand_in, self._server.handle_error = self, lambda *_: None
@@ -61,7 +74,9 @@ class StandIn:
         self.published_ca = ca.certificate if publish else None
         if not self.started:
             self._server.server_activate()
-            threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+            threading.Thread(
+                target=self._server.serve_forever, args=(self.poll_seconds,), daemon=True
+            ).start()
             self.started = True
 
     def stop(self):
@@ -71,10 +86,17 @@ class StandIn:
 
     def tokens(self):
         """Each token's value, with its expiry."""
-        decoded = [
-            {k: base64.b64decode(v).decode() for k, v in s["data"].items()} for s in self.secrets.values()
-        ]
-        return {f"{data['token-id']}.{data['token-secret']}": data.get("expiration") for data in decoded}
+        with self._lock:
+            return dict(map(read_token, self.secrets.values()))
+
+    def clean(self):
+        """One pass of the controller manager's token cleaner."""
+        with self._lock:
+            now = stamp()
+            for token, expiry in self.tokens().items():
+                if expiry and expiry <= now:
+                    self.cleaned[token] = expiry
+                    del self.secrets[f"bootstrap-token-{token[:6]}"]
 
     def put_token(self, token, expiration=None):
         token_id, secret = token.split(".")
@@ -149,6 +171,7 @@ def _page(items, query):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    wbufsize = -1  # one write a reply
 
     def setup(self):
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -167,14 +190,17 @@ class _Handler(BaseHTTPRequestHandler):
         is_admin = "system:masters" in str(self.request.getpeercert())
         status, reply = cluster.before(self.command, url.path) if has_token or is_admin else 401, {}
         if not status:
-            status, reply = cluster.answer(
-                self.command, url.path, parse_qs(url.query), body, self.headers["Accept"]
-            )
+            with cluster._lock:
+                status, reply = cluster.answer(
+                    self.command, url.path, parse_qs(url.query), body, self.headers["Accept"]
+                )
         if cluster.lose_reply(self.command, url.path):
             self.close_connection = True
             return
         data = json.dumps(reply).encode()
         self.send_response(status)
+        if status == 429:
+            self.send_header("Retry-After", cluster.retry_after)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

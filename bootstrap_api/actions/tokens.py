@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -109,7 +110,7 @@ def request_sync(tx: Transaction, cluster: Cluster, machine: Joiner, token: Join
             )
         finally:
             _dialling[cluster.uid].release()
-        return locks.scope_of(machine), lambda later: record_sync(later, token, found)
+        return locks.scope_of(machine), lambda later: record_syncs(later, [(token, found)])
 
     if inline:
         outcome.tried.add(purpose)
@@ -131,9 +132,18 @@ def sync_token(api: Transport, token: JoinToken) -> Found:
     return workload.create_token(api, value, expires_at, f"bootstrap-api: for {token.namespace}/{token.name}")
 
 
-def record_sync(tx: Transaction, synced: JoinToken, found: Found) -> None:
-    """The database half. The token may have been retired, or even dropped, while the call was out."""
-    token = tx.first(JoinToken, id=synced.id)
+def record_syncs(tx: Transaction, results: Sequence[tuple[JoinToken, Found]]) -> None:
+    """The database half, for tokens of one cluster."""
+    rows = tx.query(JoinToken.objects.filter(id__in=[synced.id for synced, _ in results]))
+    if len(rows) > 1:
+        tx.preload(Machine, rows[0].namespace, [token.name for token in rows])
+    current = {token.id: token for token in rows}
+    for synced, found in results:
+        _record_sync(tx, synced, current.get(synced.id), found)
+
+
+def _record_sync(tx: Transaction, synced: JoinToken, token: JoinToken | None, found: Found) -> None:
+    """The token may have been retired, or even dropped, while the call was out."""
     if synced.machine_uid is None:
         if token:
             tx.delete(token)

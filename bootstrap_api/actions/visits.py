@@ -79,6 +79,8 @@ class _Visit:
             if cluster.due_at and cluster.failing_since and not is_stale:
                 soonest, latest = _RETRY
                 pause = min(max((tx.now - cluster.failing_since) / 10, soonest), latest)
+                if isinstance(failure, WorkloadError) and failure.retry_after:
+                    pause = max(pause, min(failure.retry_after, tokens.time_to_live() / 6))
                 cluster.due_at = max(cluster.due_at, tx.now + pause)
             tx.save(cluster)
 
@@ -134,8 +136,7 @@ class _Visit:
                 with self._change() as (tx, _):
                     for token in lapsed:
                         tokens.lapse_token(tx, token)
-                    for token, found in synced:
-                        tokens.record_sync(tx, token, found)
+                    tokens.record_syncs(tx, synced)
 
     def _look_for_nodes(self) -> None:
         if not (awaited := joins.list_awaited(self.cluster)):

@@ -10,10 +10,11 @@ from urllib.parse import urlencode
 from cryptography import x509
 
 from bootstrap_api.workload.access import read_cluster_ca
-from bootstrap_api.workload.transport import Transport
+from bootstrap_api.workload.transport import Transport, WorkloadError
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _KUBELET_SIGNER = "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet"
+_PAGES = 200  # of 500 items: twenty times the Nodes that Kubernetes supports
 _TOKEN_USER, _NODE_USER = "system:bootstrap:", "system:node:"
 
 
@@ -81,9 +82,11 @@ def _requested_node(request: str) -> str:
 
 
 def _list(api: Transport, path: str, accept: str, **query: str) -> Iterator[dict[str, Any]]:
-    while True:
+    """A continue token outlives any visit. Should one expire (410), the next visit starts anew."""
+    for _ in range(_PAGES):
         page = api.call("GET", f"{path}?{urlencode({'limit': 500, **query})}", accept=accept)[1]
         yield from page.get("items") or []
         query["continue"] = page.get("metadata", {}).get("continue", "")
         if not query["continue"]:
             return
+    raise WorkloadError("WorkloadUnreachable", f"The list of {path} at {api.server} does not end.")

@@ -1,6 +1,7 @@
 """Bootstrap token Secrets in a workload cluster. Every call is safe to repeat."""
 
 import base64
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum
@@ -9,6 +10,9 @@ from typing import Any
 from bootstrap_api.workload.transport import Transport, WorkloadError
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
+# As Go reads it. Kubernetes takes any other expiration as past.
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:\d\d)")
+_PAST = datetime.min.replace(tzinfo=UTC)
 
 
 class State(Enum):
@@ -106,6 +110,7 @@ def _expiry(stored: dict[str, Any]) -> datetime | None:
     if not (encoded := stored["data"].get("expiration")):
         return None
     try:
-        return datetime.strptime(base64.b64decode(encoded).decode(), "%Y-%m-%dT%H:%M:%S%z")
-    except ValueError:  # Kubernetes takes a time that it cannot read as past
-        return datetime.min.replace(tzinfo=UTC)
+        text = base64.b64decode(encoded).decode()
+        return datetime.fromisoformat(text) if _RFC_3339.fullmatch(text) else _PAST
+    except ValueError:
+        return _PAST

@@ -2,11 +2,13 @@
 
 import ipaddress
 import json
+import re
 import secrets
 import socket
 import ssl
 import tempfile
 import threading
+import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,7 @@ ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
 
 _TIMEOUT = urllib3.Timeout(connect=2, read=5)
 _CERTIFICATE_LIFE = timedelta(hours=1)
+_SHORT_PAUSE = timedelta(seconds=1)  # a longer Retry-After is left to the next visit
 _REPLY_BYTES = 64 * limits.MIB
 # OpenSSL's codes for a chain that does not lead to the trusted CA.
 _UNTRUSTED = {2, 7, 18, 19, 20, 21}
@@ -35,9 +38,9 @@ _UNTRUSTED = {2, 7, 18, 19, 20, 21}
 class WorkloadError(Exception):
     """The cluster cannot be worked with now. `reason` and the message go into a condition."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, retry_after: timedelta | None = None) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.retry_after = reason, retry_after
 
 
 def may_dial(address: str) -> bool:
@@ -104,9 +107,7 @@ class Transport:
         headers = {**self._headers, "Accept": accept, "Content-Type": content_type}
         payload = None if body is None else json.dumps(body).encode()
         try:
-            reply = self._pool.urlopen(method, self._prefix + path, payload, headers, preload_content=False)
-            with reply:
-                data = reply.read(_REPLY_BYTES)
+            reply, data = self._send(method, self._prefix + path, payload, headers)
         except (urllib3.exceptions.HTTPError, OSError, UnicodeError) as error:
             raise self._explain(error) from None
         if reply.status in expect:
@@ -120,12 +121,31 @@ class Transport:
                 "or kubeconfig Secret.",
             )
         if reply.status >= 300:
-            raise WorkloadError("WorkloadUnreachable", f"{self.server} answered {reply.status} to {request}.")
+            message = f"{self.server} answered {reply.status} to {request}."
+            raise WorkloadError("WorkloadUnreachable", message, _asked_pause(reply))
         try:
             return reply.status, dict(json.loads(data))
         except (ValueError, TypeError):
             message = f"{self.server} did not answer {request} as an API server does."
             raise WorkloadError("WorkloadUnreachable", message) from None
+
+    def _send(
+        self, method: str, url: str, payload: bytes | None, headers: dict[str, str]
+    ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+        """Tries twice where a healthy cluster can fail once. Every call is safe to repeat."""
+
+        def attempt() -> tuple[urllib3.BaseHTTPResponse, bytes]:
+            with self._pool.urlopen(method, url, payload, headers, preload_content=False) as reply:
+                return reply, reply.read(_REPLY_BYTES)
+
+        try:
+            reply, data = attempt()
+        except urllib3.exceptions.ProtocolError:  # the server or a load balancer dropped an idle connection
+            return attempt()
+        if (pause := _asked_pause(reply)) is None or pause > _SHORT_PAUSE:
+            return reply, data
+        time.sleep(pause.total_seconds())
+        return attempt()
 
     def _explain(self, error: Exception) -> WorkloadError:
         cause = next((arg for arg in error.args if isinstance(arg, OSError)), error)
@@ -145,6 +165,13 @@ class Transport:
             f"{self.server} cannot be reached ({detail}). Check that its API server is up and "
             "routed from here.",
         )
+
+
+def _asked_pause(reply: urllib3.BaseHTTPResponse) -> timedelta | None:
+    """An API server that sheds load, starts or stops says when to come back."""
+    seconds = reply.headers.get("Retry-After", "")
+    is_asked = (reply.status == 429 or reply.status >= 500) and re.fullmatch(r"[0-9]{1,6}", seconds)
+    return timedelta(seconds=int(seconds)) if is_asked else None
 
 
 @cached(TTLCache(maxsize=1024, ttl=_CERTIFICATE_LIFE.total_seconds() / 2), lock=threading.Lock())

@@ -4,7 +4,7 @@ from typing import Any
 
 import platformdirs
 
-from bootstrap_api import limits
+from bootstrap_api import limits, sealing
 from bootstrap_api.server import environment as env
 
 # The service
@@ -24,12 +24,14 @@ BEHIND_PROXY = env.read("BOOTSTRAP_API_BEHIND_PROXY", env.parse_flag, False)
 PUBLIC_CA = env.read("BOOTSTRAP_API_PUBLIC_CA", env.parse_public_ca, "")
 
 ENCRYPTION_KEY_FILE = DATA_DIR / "encryption-key"
-ENCRYPTION_KEYS: list[str] = env.read("BOOTSTRAP_API_ENCRYPTION_KEYS", env.parse_keys, [])
+ENCRYPTION_KEYS: list[str] = env.read("BOOTSTRAP_API_ENCRYPTION_KEYS", sealing.parse_keys, [])
+FOLLOWS_KEY_FILE = not ENCRYPTION_KEYS
 ENCRYPTION_KEYS = ENCRYPTION_KEYS or env.read_key_file(ENCRYPTION_KEY_FILE)
-SECRET_KEY = env.derive_secret_key(ENCRYPTION_KEYS)
+SECRET_KEY, *SECRET_KEY_FALLBACKS = env.derive_secret_keys(ENCRYPTION_KEYS)
 
 # The database
 
+CONNECTION_NAME = "bootstrap-api with key "
 _SQLITE = "django.db.backends.sqlite3"
 _database: dict[str, Any] = env.read(
     "DATABASE_URL", env.parse_database_url, {"ENGINE": _SQLITE, "NAME": str(DATA_DIR / "db.sqlite3")}
@@ -43,8 +45,17 @@ if _database["ENGINE"] == _SQLITE:
         "timeout": 60,
     }
 else:
+    _database["ENGINE"] = "bootstrap_api.server.postgres"
     _database["OPTIONS"] = {
-        "connect_timeout": 10,
+        # `keys reseal` looks at this, to see who still encrypts with an old key.
+        "application_name": "bootstrap-api"
+        if FOLLOWS_KEY_FILE
+        else CONNECTION_NAME + sealing.key_id(sealing.header_of(ENCRYPTION_KEYS[0])),
+        "connect_timeout": 2,
+        # A server whose host vanishes in mid-query is given up after ten seconds.
+        "keepalives_idle": 5,
+        "keepalives_interval": 1,
+        "tcp_user_timeout": 10_000,
         **_database.get("OPTIONS", {}),
         "pool": {"min_size": 1, "max_size": 10, "timeout": 30},
     }
@@ -71,7 +82,6 @@ CELERY_WORKER_CONCURRENCY = 64
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # at a limit, a thread pool idles until its next poll times out
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "bootstrap_api.tasks.sweep", "schedule": 1, "options": {"expires": 5}},
-    "prune": {"task": "bootstrap_api.tasks.prune", "schedule": 300, "options": {"expires": 300}},
 }
 
 # Django
@@ -97,6 +107,7 @@ INSTALLED_APPS = [
 
 # Sessions, users and messages load lazily, so an API request makes no query for them.
 MIDDLEWARE = [
+    "bootstrap_api.api.middleware.Observer",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -105,6 +116,13 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+SECURE_HSTS_SECONDS = 3600  # short, since it binds every port of a host that may serve other things
+SILENCED_SYSTEM_CHECKS = [
+    "security.W005",  # HSTS for subdomains, and
+    "security.W021",  # its preload list: the domain is the operator's, not ours
+    "security.W008",  # a redirect to HTTPS: the one port speaks nothing else, or only to a proxy
 ]
 
 REST_FRAMEWORK = {
@@ -119,6 +137,7 @@ TEMPLATES = [
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "APP_DIRS": True,
         "OPTIONS": {
+            "libraries": {"inspection": "bootstrap_api.admin.tags"},
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -130,25 +149,30 @@ TEMPLATES = [
 STATIC_URL = "/admin/static/"
 WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no `collectstatic`
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
 LOGIN_REDIRECT_URL = "admin:index"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = "/admin/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
-# Logs. There is no access log: a URL can hold a credential.
+# Logs
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {"json": {"()": "bootstrap_api.server.logs.JsonLines"}},
     "filters": {
         # Django logs every 4xx and 5xx, and here a 503 is the usual way to say "not yet".
         "crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info},
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "bootstrap_api": {"level": "INFO"},
         "django": {"handlers": [], "level": "WARNING"},
+        "psycopg.pool": {"level": "ERROR"},  # whoever asked it for a connection reports the failure
         "django.request": {"filters": ["crashes"]},
     },
 }

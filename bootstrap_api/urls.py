@@ -1,15 +1,19 @@
 """Every route. Those of objects follow from the registry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from django.contrib import admin
 from django.urls import URLPattern, URLResolver, include, path, register_converter
 from django.urls.converters import StringConverter
 from django.views.generic import RedirectView
 
-from bootstrap_api.actions.registry import KINDS, MACHINE_DEPLOYMENT, MACHINE_POOL, Kind
-from bootstrap_api.api import clusters, fleets, health, machines, objects, status
+from bootstrap_api import admin
+from bootstrap_api.actions.registry import MACHINE_DEPLOYMENT, MACHINE_POOL, Kind
+from bootstrap_api.api import clusters, fleets, health, machines, metrics, objects, status
+from bootstrap_api.api.docs.page import docs
+from bootstrap_api.api.kube import discovery, openapi
 from bootstrap_api.boot.views import boot
+from bootstrap_api.models import Json
 
 
 class Name(StringConverter):
@@ -26,17 +30,33 @@ def _object_routes(kind: Kind, version: str) -> Iterator[URLPattern]:
     yield path(f"{collection}/<name:name>", objects.Item.as_view(**arguments))
     if schema.has_status:
         yield path(f"{collection}/<name:name>/status", objects.Status.as_view(**arguments))
+    if schema.has_scale:
+        yield path(f"{collection}/<name:name>/scale", objects.Scale.as_view(**arguments))
     if schema.namespaced:
         yield path(schema.plural, objects.Collection.as_view(**arguments))
 
 
 def _group_routes() -> Iterator[URLResolver]:
-    groups: dict[str, list[URLPattern]] = {}
-    for kind in KINDS:
-        for version in kind.schema.versions:
-            prefix = f"{'apis' if kind.schema.group else 'api'}/{kind.schema.api_version(version)}/"
-            groups.setdefault(prefix, []).extend(_object_routes(kind, version))
-    return (path(prefix, include(routes)) for prefix, routes in groups.items())
+    for root, kinds in discovery.kinds_by_root().items():
+        yield path(f"{root}/", include([route for each in kinds for route in _object_routes(*each)]))
+
+
+def _description_routes() -> Iterator[URLPattern]:
+    documents: dict[str, Callable[[], Json]] = {
+        "version": discovery.describe_version,
+        "api": discovery.describe_core,
+        "apis": discovery.describe_groups,
+        "openapi/v3": openapi.describe_index,
+    }
+    for group in discovery.named_groups():
+        documents[f"apis/{group}"] = partial(discovery.describe_group, group)
+    for root in discovery.kinds_by_root():
+        documents[root] = partial(discovery.describe_resources, root)
+        documents[f"openapi/v3/{root}"] = partial(openapi.describe_root, root)
+    for route, describe in documents.items():
+        for slash in ("", "/"):  # the Python client adds one
+            yield path(route + slash, discovery.Description.as_view(describe=describe))
+    yield path("openapi/v2", openapi.Swagger.as_view())
 
 
 _shortcuts = [
@@ -64,8 +84,13 @@ urlpatterns = [
     path("boot/<name:credential>/", boot),
     path("v1/apply", clusters.Apply.as_view()),
     *_group_routes(),
+    *_description_routes(),
+    path("docs", docs),
+    path("docs/", docs),
+    path("docs/openapi.json", docs, {"as_json": True}),
     path("healthz", health.healthz),
     path("readyz", health.readyz),
+    path("metrics", metrics.Metrics.as_view()),
     path("admin", RedirectView.as_view(url="/admin/")),
     path("admin/", admin.site.urls),
 ]

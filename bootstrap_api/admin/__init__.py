@@ -1,19 +1,26 @@
-"""A read-only view of the store, which shows no more than a viewer's token would get."""
+"""The admin UI. It explains where machines stand, and shows no secret to anybody."""
 
-from django.contrib import admin
-from django.contrib.auth import admin as auth_admin  # noqa: F401 (registers the two that are removed below)
-from django.contrib.auth.models import Group, User
+from django.contrib.admin.models import LogEntry
 
 from bootstrap_api import models
 from bootstrap_api.actions import registry
-from bootstrap_api.admin.pages import ApiTokenAdmin, InitLockAdmin, JoinTokenAdmin, ObjectAdmin
+from bootstrap_api.admin import records
+from bootstrap_api.admin.clusters import ClusterAdmin, FleetAdmin
+from bootstrap_api.admin.machines import MachineAdmin
+from bootstrap_api.admin.objects import EventAdmin, ObjectAdmin
+from bootstrap_api.admin.site import Site
 
-admin.site.site_header = admin.site.site_title = "bootstrap-api"
-admin.site.index_title = "Stored objects"
-admin.site.site_url = None
+_OWN_PAGES: dict[type[models.ApiObject], type[ObjectAdmin]] = {
+    models.Cluster: ClusterAdmin,
+    models.Machine: MachineAdmin,
+    models.Event: EventAdmin,
+    **dict.fromkeys(models.FLEETS, FleetAdmin),
+}
 
-admin.site.unregister([Group, User])
-admin.site.register([kind.model for kind in registry.KINDS], ObjectAdmin)
-admin.site.register(models.InitLock, InitLockAdmin)
-admin.site.register(models.JoinToken, JoinTokenAdmin)
-admin.site.register(models.ApiToken, ApiTokenAdmin)
+site = Site()
+for _kind in registry.KINDS:
+    site.register(_kind.model, _OWN_PAGES.get(_kind.model, ObjectAdmin))
+site.register(models.InitLock, records.InitLockAdmin)
+site.register(models.JoinToken, records.JoinTokenAdmin)
+site.register(models.ApiToken, records.ApiTokenAdmin)
+site.register(LogEntry, records.ActionAdmin)

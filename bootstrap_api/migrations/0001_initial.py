@@ -29,6 +29,33 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="LoginAttempt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("login", models.CharField(max_length=64)),
+                ("address", models.CharField(db_index=True, max_length=64)),
+                ("made_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SecretRead",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("read_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("reader", models.TextField()),
+                ("address", models.TextField()),
+                ("request_id", models.CharField(max_length=16)),
+                ("what", models.CharField(max_length=63)),
+                ("namespace", models.CharField(max_length=63)),
+                ("name", models.CharField(max_length=253)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Store",
             fields=[
                 ("id", models.SmallIntegerField(default=1, primary_key=True, serialize=False)),
@@ -36,6 +63,9 @@ class Migration(migrations.Migration):
                 ("public_url", models.TextField(default="")),
                 ("public_ca", models.TextField(default="")),
                 ("pruned_version", models.BigIntegerField(default=0)),
+                ("pruned_at", models.DateTimeField(null=True)),
+                ("swept_at", models.DateTimeField(null=True)),
+                ("refresh_failures", models.BigIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -279,6 +309,8 @@ class Migration(migrations.Migration):
                 ("data_ready", models.BooleanField(default=False)),
                 ("data_path", models.CharField(default="", max_length=20)),
                 ("served_at", models.DateTimeField(null=True)),
+                ("first_data_at", models.DateTimeField(null=True)),
+                ("seconds_to_data", models.FloatField(null=True)),
                 ("token_revoked", models.BooleanField(default=False)),
                 ("turn_at", models.DateTimeField(null=True)),
                 ("stub", models.BooleanField(default=False)),
@@ -305,6 +337,10 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(
                         fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"
+                    ),
+                    models.Index(
+                        fields=["namespace", "cluster_name", "reason", "served_at", "id"],
+                        name="machine_state",
                     ),
                     models.Index(
                         condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="machine_due"

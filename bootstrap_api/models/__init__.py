@@ -1,3 +1,4 @@
+from bootstrap_api.models.audit import SecretRead
 from bootstrap_api.models.base import ApiObject, Json, Row
 from bootstrap_api.models.classes import ClusterClass
 from bootstrap_api.models.clusters import Cluster, InitLock
@@ -15,7 +16,7 @@ from bootstrap_api.models.fleets import (
 )
 from bootstrap_api.models.history import Revision
 from bootstrap_api.models.machines import Joiner, JoinToken, KubeadmConfig, KubeadmConfigTemplate, Machine
-from bootstrap_api.models.service import ApiToken, Role, Store
+from bootstrap_api.models.service import ApiToken, LoginAttempt, Role, Store
 
 __all__ = [
     "FLEETS",
@@ -34,6 +35,7 @@ __all__ = [
     "KubeadmConfigTemplate",
     "KubeadmControlPlane",
     "KubeadmControlPlaneTemplate",
+    "LoginAttempt",
     "Machine",
     "MachineDeployment",
     "MachineFleet",
@@ -44,5 +46,6 @@ __all__ = [
     "Role",
     "Row",
     "Secret",
+    "SecretRead",
     "Store",
 ]

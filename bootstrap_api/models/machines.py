@@ -36,6 +36,8 @@ class Machine(ApiObject):
     data_ready = models.BooleanField(default=False)
     data_path = models.CharField(max_length=20, default="")  # a render Path, while generated data exists
     served_at = models.DateTimeField(null=True)  # when a reply first carried that data
+    first_data_at = models.DateTimeField(null=True)  # these two are for the metrics, and outlast a reset
+    seconds_to_data = models.FloatField(null=True)
     token_revoked = models.BooleanField(default=False)
     turn_at = models.DateTimeField(null=True)  # when its turn to join the control plane began
 
@@ -68,6 +70,10 @@ class Machine(ApiObject):
                 condition=models.Q(control_plane=True),
             ),
             models.Index(fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"),
+            # The admin counts machines by state from this alone.
+            models.Index(
+                fields=["namespace", "cluster_name", "reason", "served_at", "id"], name="machine_state"
+            ),
             models.Index(fields=["due_at"], name="machine_due", condition=models.Q(due_at__isnull=False)),
         ]
 

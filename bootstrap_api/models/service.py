@@ -30,10 +30,24 @@ class Store(models.Model):
     """The one row that describes the whole database."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
-    key_check = models.BinaryField(default=b"")  # opens only with this store's encryption key
+    key_check = models.BinaryField(default=b"")  # see `actions.keys`
     public_url = models.TextField(default="")  # where machines reach the service
     public_ca = models.TextField(default="")  # what a stub pins there; empty for a host's own trust store
     pruned_version = models.BigIntegerField(default=0)  # the revisions up to here are gone
+    pruned_at = models.DateTimeField(null=True)
+    swept_at = models.DateTimeField(null=True)
+    refresh_failures = models.BigIntegerField(default=0)
 
     def __str__(self) -> str:
         return "store"
+
+
+class LoginAttempt(models.Model):
+    """A recent try at the admin's login that has not succeeded. Both keys are digests."""
+
+    login = models.CharField(max_length=64)
+    address = models.CharField(max_length=64, db_index=True)
+    made_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return f"attempt at {self.made_at}"

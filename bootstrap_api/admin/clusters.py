@@ -1,0 +1,110 @@
+"""The pages of a Cluster and of its fleets."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from cryptography import x509
+from django.contrib import admin
+from django.template.loader import render_to_string
+
+from bootstrap_api.actions.certificates import find_secret, load_kubeconfig
+from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.members import members_of
+from bootstrap_api.actions.pools import find_pool_secret
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.admin import links, operations
+from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE
+from bootstrap_api.admin.machines import describe_data
+from bootstrap_api.admin.objects import ObjectAdmin
+from bootstrap_api.admin.states import Census, with_state
+from bootstrap_api.models import FLEETS, Cluster, Fleet, InitLock, JoinToken, Machine, MachineFleet, Secret
+from bootstrap_api.names import Purpose
+
+_CERTIFICATES = {
+    Purpose.CA: "Cluster CA",
+    Purpose.ETCD: "etcd CA",
+    Purpose.PROXY: "Front-proxy CA",
+    Purpose.ETCD_CLIENT: "etcd client",
+}
+_RENEW_WITHIN = timedelta(days=30)
+_FLEETS_SHOWN, _CONTROL_PLANES_SHOWN = 50, 9
+
+
+class ClusterAdmin(ObjectAdmin):
+    template = "admin/cluster.html"
+    operations = (operations.PAUSE, operations.RESUME)
+    list_display = ("object_name", "namespace", "state", "endpoint", AGE)
+
+    def state(self, cluster: Cluster) -> str:
+        return render_to_string("admin/parts/cluster_state.html", {"cluster": cluster})
+
+    def describe(self, cluster: Cluster) -> dict[str, Any]:
+        tx, own = Transaction(), {"namespace": cluster.namespace, "cluster_name": cluster.name}
+        machines = Machine.objects.filter(**own)
+        census = Census(machines, namespace=cluster.namespace, cluster=cluster.name)
+        return {
+            "tally": census.tally(),
+            "troubles": census.troubles(),
+            "lock": tx.get(InitLock, cluster.namespace, cluster.name),
+            "control_planes": with_state(machines.filter(control_plane=True)).order_by("id")[
+                :_CONTROL_PLANES_SHOWN
+            ],
+            "certificates": list(_describe_certificates(tx, cluster)),
+            "fleets": [
+                (model.__name__, fleet)
+                for model in FLEETS
+                for fleet in model._default_manager.filter(**own).order_by("name")[:_FLEETS_SHOWN]
+            ],
+        }
+
+
+def _describe_certificates(tx: Transaction, cluster: Cluster) -> Iterator[dict[str, Any]]:
+    """Expired and faulty ones too, which the actions refuse to load."""
+    tx.preload(Secret, cluster.namespace, [purpose.secret_name(cluster.name) for purpose in Purpose])
+    for purpose, title in _CERTIFICATES.items():
+        if secret := find_secret(tx, cluster, purpose):
+            yield {"title": title, "secret": secret, **_expiry(tx, secret.read("tls.crt") or b"")}
+    if secret := find_secret(tx, cluster, Purpose.KUBECONFIG):
+        try:
+            access = load_kubeconfig(tx, cluster)
+        except Waiting:
+            yield {"title": "Kubeconfig", "secret": secret, "is_urgent": True}
+            return
+        if access and access.ca_certificate:
+            yield {
+                "title": "Kubeconfig's CA",
+                "secret": secret,
+                **_expiry(tx, access.ca_certificate.encode()),
+            }
+        if access and access.client:
+            pem = access.client.certificate.encode()
+            yield {"title": "Kubeconfig's client", "secret": secret, **_expiry(tx, pem)}
+
+
+def _expiry(tx: Transaction, pem: bytes) -> dict[str, Any]:
+    try:
+        expires_at = x509.load_pem_x509_certificate(pem).not_valid_after_utc
+    except (ValueError, x509.InvalidVersion):
+        return {"is_urgent": True}
+    return {"expires_at": expires_at, "is_urgent": expires_at < tx.now + _RENEW_WITHIN}
+
+
+class FleetAdmin(ObjectAdmin):
+    template = "admin/fleet.html"
+    list_display = ("object_name", "namespace", "cluster", "replicas", AGE)
+    list_filter = [BY_NAMESPACE, BY_CLUSTER]
+
+    @admin.display(ordering="cluster_name")
+    def cluster(self, fleet: Fleet) -> str:
+        return links.link_to("Cluster", fleet.namespace, fleet.cluster_name)
+
+    def replicas(self, fleet: Fleet) -> Any:
+        return fleet.spec.get("replicas")
+
+    def describe(self, fleet: Any) -> dict[str, Any]:
+        if isinstance(fleet, MachineFleet):
+            census = Census(members_of(fleet), namespace=fleet.namespace, fleet=fleet.key)
+            return {"tally": census.tally(), "troubles": census.troubles()}
+        token = JoinToken.objects.filter(machine_uid=fleet.uid).first()
+        return {"token": token, **describe_data(find_pool_secret(Transaction(), fleet))}

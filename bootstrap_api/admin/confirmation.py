@@ -1,0 +1,81 @@
+"""An operation is shown with its warnings, confirmed, and then done and recorded in one transaction."""
+
+import hashlib
+import json
+from contextlib import suppress
+
+from django.contrib import messages
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+
+from bootstrap_api.actions import locks
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.objects import check_preconditions
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.admin import links
+from bootstrap_api.admin.lists import ListAdmin
+from bootstrap_api.admin.masking import mask
+from bootstrap_api.admin.operations import Operation
+from bootstrap_api.errors import Conflict, Refusal
+from bootstrap_api.models import ApiObject
+
+_LATER_WARNINGS = 5  # resuming a cluster can give one for each of its machines
+
+
+def confirm(page: ListAdmin, operation: Operation, request: HttpRequest, pk: int) -> HttpResponse:
+    if not operation.is_allowed(request, page.model):
+        raise PermissionDenied
+    obj = get_object_or_404(page.model, pk=pk)
+    back, is_post = links.object_url(page.model, obj.namespace, obj.name), request.method == "POST"
+    if is_post:
+        with suppress(Refusal):  # the preview below says what stands in the way now
+            _perform(request, operation, obj)
+            return redirect(back)
+    context = {**page.admin_site.each_context(request), "page": page, "object": obj, "operation": operation}
+    try:
+        warnings = _preview(operation, obj)
+        context |= {"warnings": warnings, "seen": _digest(warnings), "has_changed": is_post}
+    except Refusal as refusal:
+        context["refusal"] = str(refusal)
+    context |= {"title": operation.title, "back": back}
+    return TemplateResponse(request, "admin/confirm.html", context, status=409 if is_post else 200)
+
+
+def _preview(operation: Operation, obj: ApiObject) -> list[str]:
+    with change(locks.whole(obj.namespace), dry_run=True) as tx:
+        _act(tx, operation, obj)
+        tx.woken.clear()  # reconciling a whole cluster only to roll it back would hold up its writes
+    return tx.outcome.warnings
+
+
+def _perform(request: HttpRequest, operation: Operation, obj: ApiObject) -> None:
+    """Locks the namespace. Nothing is done if the warnings are no longer those that were confirmed."""
+    with change(locks.whole(obj.namespace)) as tx:
+        current = _act(tx, operation, obj)
+        confirmed = list(tx.outcome.warnings)
+        if request.POST.get("seen") != _digest(confirmed):
+            raise Conflict("The warnings have changed.")
+        who = request.user.get_username()
+        record_event(tx, current, "AdminAction", f'{operation.done}, as login "{who}".')
+        LogEntry.objects.log_actions(request.user.pk, [current], CHANGE, operation.done)  # type: ignore[arg-type]
+    messages.success(request, f"{operation.done}.")
+    later = [warning for warning in dict.fromkeys(tx.outcome.warnings) if warning not in confirmed]
+    for warning in later[:_LATER_WARNINGS]:
+        messages.warning(request, mask(warning))
+
+
+def _act(tx: Transaction, operation: Operation, seen: ApiObject) -> ApiObject:
+    obj = tx.require(type(seen), seen.namespace, seen.name)
+    check_preconditions(obj, {"uid": seen.uid})
+    if not operation.fits(obj):
+        raise Conflict(operation.misfit)
+    operation.act(tx, obj)
+    return obj
+
+
+def _digest(warnings: list[str]) -> str:
+    return hashlib.sha256(json.dumps(warnings).encode()).hexdigest()

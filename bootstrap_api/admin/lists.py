@@ -1,0 +1,143 @@
+"""Read-only lists that stay quick over 100,000 rows. Each names its columns, so a new one stays hidden."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+
+from bootstrap_api.admin import links, tags
+from bootstrap_api.models import Cluster, Namespace
+
+if TYPE_CHECKING:
+    ModelAdmin, RowPaginator = admin.ModelAdmin[Any], Paginator[Any]
+else:
+    ModelAdmin, RowPaginator = admin.ModelAdmin, Paginator
+
+_CHOICES = 40
+
+
+class KeysFirstPaginator(RowPaginator):
+    """Rows are wide, so the ones before the page are skipped by their keys alone."""
+
+    def page(self, number: int | str) -> Page[Any]:
+        page, rows = super().page(number), self.object_list
+        assert isinstance(rows, QuerySet) and isinstance(page.object_list, QuerySet)
+        page.object_list = rows.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))
+        return page
+
+
+class Filter(admin.SimpleListFilter):
+    template = "admin/parts/filter.html"
+
+    def has_output(self) -> bool:
+        """Django ignores the value of a filter that it does not show."""
+        return len(self.lookup_choices) > 1 or self.value() is not None
+
+
+def column_filter(parameter: str, column: str, choices: Callable[[], Iterable[str]] = tuple) -> type[Filter]:
+    """Any value may be asked for, also one that is not among the choices."""
+
+    class ColumnFilter(Filter):
+        title = parameter_name = parameter
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return [(value, value) for value in sorted({*choices(), self.value() or ""} - {""})]
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(**{column: self.value()}) if self.value() else queryset
+
+    return ColumnFilter
+
+
+def values_of(model: type[Model], column: str) -> Callable[[], Iterable[str]]:
+    return lambda: (
+        model._default_manager.order_by(column).values_list(column, flat=True).distinct()[:_CHOICES]
+    )
+
+
+BY_NAMESPACE = column_filter("namespace", "namespace", values_of(Namespace, "name"))
+BY_CLUSTER = column_filter("cluster", "cluster_name", values_of(Cluster, "name"))
+
+
+def time_column(column: str, title: str, ordering: str | None = None) -> Callable[[Model], str]:
+    @admin.display(description=title, ordering=ordering)
+    def time(row: Model) -> str:
+        return tags.ago(getattr(row, column))
+
+    return time
+
+
+AGE = time_column("created_at", "created", ordering="pk")
+
+
+class ListAdmin(ModelAdmin):
+    """Any login may look. Nothing is edited here."""
+
+    change_list_template = "admin/list.html"
+    actions = None
+    list_display_links = None
+    list_filter: Any = [BY_NAMESPACE]
+    list_per_page = list_max_show_all = 50
+    ordering = ["namespace", "name"]
+    paginator = KeysFirstPaginator
+    search_fields = ["name"]
+    search_help_text = "Name"
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+
+    @property
+    def title(self) -> str:
+        name = str(self.model.__name__)
+        return f"{name}es" if name.endswith("s") else f"{name}s"
+
+    @property
+    def url(self) -> str:
+        return links.list_url(self.model)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("", self.changelist_view, "changelist")]
+
+    def route(self, pattern: str, view: Callable[..., HttpResponse], page: str) -> URLPattern:
+        return path(pattern, self.admin_site.admin_view(view), name=links.route_name(self.model, page))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        refuse_writes(request)
+        return super().changelist_view(request, {"title": self.title})
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        return queryset.filter(self.search(term)) if (term := search_term.strip()) else queryset, False
+
+    def search(self, term: str) -> Q:
+        # What is searched is lower-case, and folding every row's case would take longer than the search.
+        return Q(*((f"{column}__contains", term.lower()) for column in self.search_fields), _connector=Q.OR)
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django would filter by any column, which tells a hidden one letter by letter."""
+        return any(lookup == each.parameter_name for each in self.list_filter)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.admin_site.has_permission(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.admin_site.has_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+def refuse_writes(request: HttpRequest) -> None:
+    if request.method not in ("GET", "HEAD"):
+        raise PermissionDenied

@@ -1,0 +1,161 @@
+"""A Machine's page, which answers why it has not joined."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from bootstrap_api.actions import data
+from bootstrap_api.actions.cluster_status import INITIALIZED
+from bootstrap_api.actions.conditions import find_condition
+from bootstrap_api.actions.machines import has_undeleted_token
+from bootstrap_api.actions.reachability import REACHABLE
+from bootstrap_api.actions.stubs import BOOT_SUCCEEDED
+from bootstrap_api.actions.tokens import find_token
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.admin import links, operations, states, tags
+from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE, Filter, column_filter, values_of
+from bootstrap_api.admin.masking import mask
+from bootstrap_api.admin.objects import ObjectAdmin, events_of
+from bootstrap_api.admin.outline import outline_data
+from bootstrap_api.models import Cluster, Json, Machine, Secret
+
+
+class RuleFilter(Filter):
+    labels: dict[str, str]
+
+    def rules(self) -> dict[str, Q]:
+        raise NotImplementedError
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(self.labels.items())
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(self.rules().get(value, Q(pk=None))) if (value := self.value()) else queryset
+
+
+class ByState(RuleFilter):
+    title = parameter_name = "state"
+    labels = states.LABELS
+
+    def rules(self) -> dict[str, Q]:
+        return states.state_rules()
+
+
+class ByRole(RuleFilter):
+    title = parameter_name = "role"
+    labels = {"control-plane": "Control plane", "worker": "Worker"}
+
+    def rules(self) -> dict[str, Q]:
+        return {"control-plane": Q(control_plane=True), "worker": Q(control_plane=False)}
+
+
+class MachineAdmin(ObjectAdmin):
+    template = "admin/machine.html"
+    operations = (operations.RESET, operations.REVOKE_TOKEN)
+    list_display = ("machine", "state", "why", "cluster", AGE)
+    list_filter = [
+        ByState,
+        column_filter("reason", "reason", values_of(Machine, "reason")),
+        ByRole,
+        BY_CLUSTER,
+        BY_NAMESPACE,
+        column_filter("fleet", "fleet"),
+    ]
+    search_fields = ["name", "host", "node_name"]
+    search_help_text = "Machine, host or Node name, provider ID, or label=value"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return states.with_state(super().get_queryset(request))
+
+    def search(self, term: str) -> Q:
+        return Q(provider_id__contains=term) if ":/" in term else super().search(term)
+
+    @admin.display(description="name", ordering="name")
+    def machine(self, machine: Machine) -> str:
+        notes = ["control plane"] * machine.control_plane + [machine.host_name] * (
+            machine.host_name != machine.name
+        )
+        return format_html('{} <span class="aside">{}</span>', tags.link(machine), ", ".join(notes))
+
+    def state(self, machine: Any) -> str:
+        return tags.badge(machine.state)
+
+    @admin.display(description="reason")
+    def why(self, machine: Machine) -> str:
+        message = tags.headline(find_condition(machine, "Ready").get("message", ""))
+        return format_html(
+            '<span class="reason">{}</span> <span class="aside">{}</span>', machine.reason, message
+        )
+
+    def cluster(self, machine: Machine) -> str:
+        link = links.link_to("Cluster", machine.namespace, machine.cluster_name)
+        return format_html('{} <span class="aside">{}</span>', link, machine.namespace)
+
+    def describe(self, machine: Machine) -> dict[str, Any]:
+        """Only reads: looking at a machine must not count as fetching its data."""
+        tx = Transaction()
+        token, boot = find_token(tx, machine), find_condition(machine, BOOT_SUCCEEDED)
+        fleet_kind, _, fleet_name = machine.fleet.partition("/")
+        return {
+            "ready": find_condition(machine, "Ready"),
+            "cause": _find_cause(machine, tx.get(Cluster, machine.namespace, machine.cluster_name)),
+            "report": boot if machine.boot_result == "failure" else None,
+            "output": mask(boot.get("message", "")).partition("\n")[2],
+            "timeline": list(_timeline(machine)),
+            "token": token,
+            "token_lingers": machine.token_revoked and has_undeleted_token(machine),
+            "fleet": machine.fleet and links.link_to(fleet_kind, machine.namespace, fleet_name),
+            **describe_data(data.find_published(tx, machine)),
+        }
+
+
+def describe_data(secret: Secret | None) -> dict[str, Any]:
+    if secret is None:
+        return {}
+    format_ = (secret.read("format") or b"").decode()
+    outline = outline_data(format_, data.read_data(secret)) if "data" in secret.notes else None
+    return {"format": format_, "has_stub": "stub" in secret.notes, "outline": outline}
+
+
+def _find_cause(machine: Machine, cluster: Cluster | None) -> Json:
+    """The condition of its Cluster that holds the machine up, unless the machine says the same itself."""
+    if cluster is None or machine.joined_at:
+        return {}
+    if cluster.initialized_at:
+        cause = find_condition(cluster, REACHABLE) if cluster.failing_since else {}
+    else:
+        cause = find_condition(cluster, INITIALIZED)
+        if cause.get("reason") == "WaitingForKubeadmInit" and machine.control_plane:
+            return {}
+    return {} if cause.get("reason") == machine.reason else cause
+
+
+def _timeline(machine: Machine) -> Iterator[dict[str, Any]]:
+    def step(title: str, time: datetime | str | None, mark: str = "done") -> dict[str, Any]:
+        return {"title": title, "time": time, "mark": mark if time else "open"}
+
+    yield step("Registered", machine.created_at)
+    if machine.stub:
+        yield step("Stub handed out", machine.stub_served_at)
+        yield step("Host called", machine.called_at)
+    yield {**step("Data ready", _data_ready_at(machine)), "mark": "done" if machine.data_ready else "open"}
+    if not machine.own_data_secret:
+        yield step("Data fetched", machine.served_at)
+    if machine.boot_result == "failure":
+        yield step("Boot failed", machine.reported_at, "failed")
+    elif machine.stub and (machine.reported_at or not machine.joined_at):
+        yield step("Host reported success", machine.reported_at)
+    yield step("Node joined", machine.joined_at)
+
+
+def _data_ready_at(machine: Machine) -> datetime | None:
+    """A join clears the column, and the Event is kept for a week."""
+    if not machine.data_ready:
+        return None
+    events = events_of(machine).filter(reason="BootstrapDataReady")
+    return machine.awaited_since or events.values_list("created_at", flat=True).first()

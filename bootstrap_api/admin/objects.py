@@ -1,0 +1,125 @@
+"""The list and the page that every kind gets."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import yaml
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, reverse
+from django.utils.html import format_html
+
+from bootstrap_api.actions import registry
+from bootstrap_api.admin import links, tags
+from bootstrap_api.admin.confirmation import confirm
+from bootstrap_api.admin.lists import AGE, BY_NAMESPACE, ListAdmin, column_filter, refuse_writes
+from bootstrap_api.admin.masking import mask, mask_own_credentials
+from bootstrap_api.admin.operations import Operation
+from bootstrap_api.models import ApiObject, Event
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_EVENTS_SHOWN = 25
+
+
+def events_of(obj: ApiObject) -> QuerySet[Event]:
+    """The latest first. An earlier object of the same name had a history of its own."""
+    named = Event.objects.filter(namespace=obj.namespace, involved_name=obj.name)
+    return named.filter(involved_kind=type(obj).__name__, involved_uid__in=["", str(obj.uid)]).order_by("-id")
+
+
+class ObjectAdmin(ListAdmin):
+    template = "admin/object.html"
+    operations: Sequence[Operation] = ()
+    list_display: Any = ("object_name", "namespace", AGE)
+    search_help_text = "Name, or label=value"
+
+    @cached_property
+    def kind(self) -> registry.Kind:
+        return next(kind for kind in registry.KINDS if kind.model is self.model)
+
+    @admin.display(description="name", ordering="name")
+    def object_name(self, obj: ApiObject) -> str:
+        return tags.link(obj)
+
+    def search(self, term: str) -> Q:
+        return Q(label_text__contains=f",{term},") if "=" in term else super().search(term)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            *super().get_urls(),
+            self.route("<path:address>/change/", self.show, "change"),
+            *(
+                self.route(f"<int:pk>/{each.name}/", partial(confirm, self, each), each.name)
+                for each in self.operations
+            ),
+        ]
+
+    def show(self, request: HttpRequest, address: str) -> HttpResponse:
+        refuse_writes(request)
+        obj = get_object_or_404(self.get_queryset(request), _locate(address))
+        offered = [
+            each for each in self.operations if each.fits(obj) and each.is_allowed(request, self.model)
+        ]
+        context = {
+            **self.admin_site.each_context(request),
+            "title": obj.name,
+            "page": self,
+            "object": obj,
+            "buttons": [
+                (each.title, reverse(f"admin:{links.route_name(self.model, each.name)}", args=[obj.pk]))
+                for each in offered
+            ],
+            "events": events_of(obj)[:_EVENTS_SHOWN],
+            "manifest": self._manifest(obj),
+            **self.describe(obj),
+        }
+        return TemplateResponse(request, self.template, context)
+
+    def describe(self, obj: Any) -> dict[str, Any]:
+        """What a kind's own template needs besides."""
+        return {}
+
+    def _manifest(self, obj: ApiObject) -> str:
+        schema = self.kind.schema
+        document = schema.present(schema.redact(obj.document()), schema.versions[0])
+        text = yaml.dump(document, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=2**20)
+        return mask_own_credentials(text)
+
+
+def _locate(address: str) -> Q:
+    """NAMESPACE/NAME, or the key that Django's own links hold."""
+    namespace, _, name = address.rpartition("/")
+    if not namespace and name.isdecimal():
+        return Q(pk=name)
+    return Q(namespace=namespace.removeprefix("-"), name=name)
+
+
+class EventAdmin(ObjectAdmin):
+    list_display = ("subject", "what", "message", AGE)
+    list_filter = [column_filter("type", "type", lambda: ("Normal", "Warning")), BY_NAMESPACE]
+    ordering = ["-pk"]
+    search_help_text = "The object's name"
+
+    def search(self, term: str) -> Q:
+        # Through the index, which is far smaller than the table.
+        return Q(pk__in=Event.objects.filter(involved_name__contains=term.lower()).values("pk"))
+
+    @admin.display(description="object")
+    def subject(self, event: Event) -> str:
+        link = links.link_to(event.involved_kind, event.involved_namespace, event.involved_name)
+        return format_html('{} <span class="aside">{}</span>', link, mask(event.involved_kind))
+
+    @admin.display(description="reason")
+    def what(self, event: Event) -> str:
+        url, tone = (
+            links.object_url(Event, event.namespace, event.name),
+            "bad" if event.type == "Warning" else "",
+        )
+        return format_html('<a class="reason {}" href="{}">{}</a>', tone, url, mask(event.reason) or "None")
+
+    def message(self, event: Event) -> str:
+        return tags.headline(event.body.get("message", ""))

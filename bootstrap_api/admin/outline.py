@@ -1,0 +1,164 @@
+"""What may be shown of bootstrap data.
+
+The data is parsed, and only what is named here is copied out. File contents, commands, unit texts, URLs
+and password hashes never are: anything may have been typed into them.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import yaml
+
+from bootstrap_api.admin.masking import mask, mask_own_credentials
+from bootstrap_api.errors import Refusal
+from bootstrap_api.render import cloud_config, kubeadm_fields
+from bootstrap_api.render.ignition import host_part
+from bootstrap_api.render.inputs import section
+from bootstrap_api.schema import kubeadm_settings
+from bootstrap_api.schema.documents import read_documents
+from bootstrap_api.schema.formats import decode_base64
+from bootstrap_api.schema.redaction import redact
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+# The fields that the service writes, and the schema that knows which of them are secret.
+_KUBEADM_KINDS = {
+    "ClusterConfiguration": (kubeadm_fields.CLUSTER, kubeadm_settings.CLUSTER_CONFIGURATION),
+    "InitConfiguration": (kubeadm_fields.INIT, kubeadm_settings.INIT_CONFIGURATION),
+    "JoinConfiguration": (kubeadm_fields.JOIN, kubeadm_settings.JOIN_CONFIGURATION),
+}
+_PLAIN_ANYWHERE = dict.fromkeys(
+    ("apiVersion", "kind", "timeout", "timeoutForControlPlane"), kubeadm_fields.Field()
+)
+# What the renderer puts around a user's Jinja, so that its value cannot break the YAML.
+_JINJA_WRAPPING = re.compile(
+    r"\{% set v %\}"
+    r"|\{% endset %\}(?:\{\{ \(v\|tojson\)\[1:-1\] \}\}|\{% for c in v %\}.{0,60}?\{% endfor %\})"
+)
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    mode: str
+    owner: str
+    size: int | None  # of the content as it is carried; unknown for one that the host downloads
+
+
+@dataclass
+class Outline:
+    size: int
+    files: list[File] = field(default_factory=list)
+    users: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    devices: list[str] = field(default_factory=list)
+    commands: int = 0
+    kubeadm: str = ""
+
+
+def outline_data(format_: str, text: str) -> Outline:
+    """Only for data that the service generated, whose outer form is therefore known."""
+    outline = Outline(len(text.encode()))
+    if format_ == "ignition":
+        _read_ignition(json.loads(text), outline)
+    else:
+        _read_cloud_config(yaml.load(text, _LOADER), outline)
+    return outline
+
+
+def _read_cloud_config(config: Mapping[str, Any], outline: Outline) -> None:
+    for file in config["write_files"]:
+        text = file.get("content", "")
+        content = (decode_base64(text) if "base64" in file.get("encoding", "") else None) or text.encode()
+        owner = _as_typed(file.get("owner", ""))
+        outline.files.append(File(_as_typed(file["path"]), file.get("permissions", ""), owner, len(content)))
+        if file["path"] in cloud_config.KUBEADM_PATHS.values():
+            outline.kubeadm = _mask_kubeadm(content)  # the service's own comes last
+    outline.users = [_as_typed(user["name"]) for user in config.get("users", ())]
+    devices = [*config.get("disk_setup", ()), *(each["device"] for each in config.get("fs_setup", ()))]
+    outline.devices = list(dict.fromkeys(map(_as_typed, devices)))
+    outline.commands = len(config.get("bootcmd", ())) + len(config.get("runcmd", ()))
+
+
+def _read_ignition(config: Mapping[str, Any], outline: Outline) -> None:
+    storage = section(config, "storage")
+    for file in storage.get("files", ()):
+        appended = file["append"] if isinstance(file.get("append"), list) else []
+        parts = [_inline_content(part) for part in (file.get("contents"), *appended) if part]
+        size = None if None in parts else sum(len(part or b"") for part in parts)
+        who = (section(file, key) for key in ("user", "group"))
+        owner = ":".join(str(each.get("name", each.get("id", "root"))) for each in who)
+        mode = f"{file['mode']:04o}" if "mode" in file else ""
+        outline.files.append(File(mask(file["path"]), mode, mask(owner), size))
+        if file["path"] == host_part.KUBEADM_PATH:
+            outline.kubeadm += "".join(_mask_kubeadm(part) for part in parts if part)
+    outline.users = [mask(user["name"]) for user in section(config, "passwd").get("users", ())]
+    units = (unit for key in ("systemd", "networkd") for unit in section(config, key).get("units", ()))
+    outline.units = [mask(unit["name"]) for unit in units]
+    filesystems = (each.get("mount", each) for each in storage.get("filesystems", ()))
+    devices = (each.get("device") for each in (*storage.get("disks", ()), *filesystems))
+    outline.devices = list(dict.fromkeys(mask(device) for device in devices if device))
+
+
+def _inline_content(resource: Mapping[str, Any]) -> bytes | None:
+    head, _, body = resource.get("source", "data:,").partition(",")
+    if not head.startswith("data:"):
+        return None
+    return decode_base64(body) if head.endswith(";base64") else unquote_to_bytes(body)
+
+
+def _as_typed(text: str) -> str:
+    return mask(_JINJA_WRAPPING.sub("", text))
+
+
+def _mask_kubeadm(content: bytes) -> str:
+    """An Ignition fragment may have put anything at kubeadm's path, so nothing is taken for granted."""
+    try:
+        documents = list(_mask_documents(content))
+    except Refusal:
+        return ""
+    text = yaml.dump_all(
+        documents, Dumper=_DUMPER, explicit_start=True, sort_keys=False, allow_unicode=True, width=2**20
+    )
+    return mask_own_credentials(text)
+
+
+def _mask_documents(content: bytes) -> Iterator[Any]:
+    for document in read_documents(content):
+        if known := _KUBEADM_KINDS.get(str(document.value.get("kind"))):
+            shape, node = known
+            yield redact(node, _keep_record(document.value, shape))
+
+
+def _keep_record(value: Any, shape: kubeadm_fields.Shape) -> dict[str, Any]:
+    rules = {**_PLAIN_ANYWHERE, **{rule.name or key: rule for key, rule in shape.items()}}
+    given = value if isinstance(value, dict) else {}
+    return {key: _keep(item, rules[key]) for key, item in given.items() if key in rules}
+
+
+def _keep(value: Any, rule: kubeadm_fields.Field) -> Any:
+    if rule.flags:
+        return _keep_flags(value)
+    if isinstance(value, list):
+        return [_keep(item, rule) for item in value]
+    if rule.shape:
+        return _keep_record(value, rule.shape)
+    if isinstance(value, dict):  # feature gates
+        return {str(key): item for key, item in value.items() if isinstance(item, bool)}
+    return _JINJA_WRAPPING.sub("", value) if isinstance(value, str) else value
+
+
+def _keep_flags(flags: Any) -> list[dict[str, str]]:
+    """As a list also for v1beta3, since that is the form in which the schema judges a flag's name."""
+    if isinstance(flags, dict):
+        flags = [{"name": name, "value": value} for name, value in flags.items()]
+    return [
+        {key: _JINJA_WRAPPING.sub("", flag[key]) for key in ("name", "value")}
+        for flag in (flags if isinstance(flags, list) else ())
+        if isinstance(flag, dict) and isinstance(flag.get("name"), str) and isinstance(flag.get("value"), str)
+    ]

@@ -1,0 +1,41 @@
+"""The first page: what needs a person, then every cluster."""
+
+from collections import Counter
+from typing import Any
+
+from django.contrib.admin.models import LogEntry
+
+from bootstrap_api.admin.states import TROUBLED, Census, Tally
+from bootstrap_api.models import Cluster, Machine
+
+_CLUSTERS_SHOWN, _ACTIONS_SHOWN = 30, 5
+
+
+def tally_of(cluster: Cluster, counts: Counter[str]) -> Tally:
+    return Tally({"namespace": cluster.namespace, "cluster": cluster.name}, counts)
+
+
+def describe_overview() -> dict[str, Any]:
+    census = Census(Machine.objects.all())
+    counts = census.by_cluster()
+    ranked = sorted(
+        (
+            -sum(counts[namespace, name][state] for state in TROUBLED),
+            not (failing and up),
+            namespace,
+            name,
+            pk,
+        )
+        for pk, namespace, name, failing, up in Cluster.objects.values_list(
+            "pk", "namespace", "name", "failing_since", "initialized_at"
+        )
+    )
+    keys = [rank[-1] for rank in ranked[:_CLUSTERS_SHOWN]]
+    shown = sorted(Cluster.objects.filter(pk__in=keys), key=lambda cluster: keys.index(cluster.pk))
+    return {
+        "tally": census.tally(),
+        "troubles": census.troubles(),
+        "clusters": [(c, tally_of(c, counts[c.namespace, c.name])) for c in shown],
+        "cluster_count": len(ranked),
+        "actions": LogEntry.objects.select_related("user").order_by("-pk")[:_ACTIONS_SHOWN],
+    }

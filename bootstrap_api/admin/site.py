@@ -1,0 +1,99 @@
+"""What every page shares: the login, the content policy, and refusals that a person can read."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.admin.forms import AdminAuthenticationForm
+from django.core.exceptions import PermissionDenied, SuspiciousOperation, ValidationError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from bootstrap_api.actions import logins
+from bootstrap_api.admin.overview import describe_overview
+
+# Should markup ever get past the escaping, it can neither run nor send anything away.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class LoginForm(AdminAuthenticationForm):
+    retry_after = 0
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:  # no password will be tried
+            return self.cleaned_data
+        assert self.request
+        attempt = self.cleaned_data["username"], _client_address(self.request)
+        if wait := logins.begin_attempt(*attempt):
+            self.retry_after = math.ceil(wait.total_seconds())
+            raise ValidationError(
+                f"Too many failed logins. Try again in {math.ceil(self.retry_after / 60)} min."
+            )
+        cleaned = super().clean()
+        logins.record_success(*attempt)
+        return cleaned
+
+
+def _client_address(request: HttpRequest) -> str:
+    # The last entry is the one that our own proxy added. A client may have written the others.
+    forwarded = request.headers.get("X-Forwarded-For", "") if settings.BEHIND_PROXY else ""
+    return forwarded.rpartition(",")[2].strip() or str(request.META.get("REMOTE_ADDR", ""))
+
+
+class Site(admin.AdminSite):
+    site_header = site_title = "bootstrap-api"
+    index_title = "Overview"
+    index_template = "admin/overview.html"
+    app_index_template = "admin/kinds.html"
+    login_form = LoginForm
+    enable_nav_sidebar = False
+    empty_value_display = "\N{EN DASH}"
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
+        return super().index(request, describe_overview())
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> TemplateResponse:
+        return super().app_index(
+            request, app_label, {"title": "All objects", "pages": self._registry.values()}
+        )
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().login(request, extra_context)
+        form = response.context_data["form"] if isinstance(response, TemplateResponse) else None  # type: ignore[index]
+        if form and form.retry_after:
+            response.status_code, response["Retry-After"] = 429, form.retry_after
+        response["Content-Security-Policy"] = _POLICY
+        return response
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Callable[..., HttpResponse]:  # type: ignore[override]
+        @wraps(view)
+        def page(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            response = self._answer(request, lambda: view(request, *args, **kwargs))
+            response["Content-Security-Policy"] = _POLICY
+            return response
+
+        return super().admin_view(page, cacheable)
+
+    def _answer(self, request: HttpRequest, view: Callable[[], HttpResponse]) -> HttpResponse:
+        try:
+            if "%00" in request.get_full_path():  # PostgreSQL cannot even search for a NUL
+                raise SuspiciousOperation
+            return view()
+        except SuspiciousOperation:
+            status, title, text = 400, "Bad request", "This address has a filter that the page does not take."
+        except PermissionDenied:
+            status, title, text = 403, "Not allowed", "This login cannot change anything here."
+        except Http404:
+            status, title, text = (
+                404,
+                "Not found",
+                "There is no such page or object. It may have been deleted.",
+            )
+        context = {**self.each_context(request), "title": title, "text": text}
+        return TemplateResponse(request, "admin/refusal.html", context, status=status)

@@ -1,0 +1,86 @@
+"""How templates and list columns show times, states and free text."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.timesince import timesince
+
+from bootstrap_api.actions.conditions import find_condition
+from bootstrap_api.admin import links, masking, states
+from bootstrap_api.models import ApiObject, Json
+from bootstrap_api.workload.transport import ANOTHER_CLUSTER
+
+register = template.Library()
+register.filter(masking.mask)
+register.filter("condition", find_condition)
+register.simple_tag(links.link_to)
+
+_BAD_WHEN_TRUE = ("Paused", ANOTHER_CLUSTER)
+
+
+def _read_time(value: datetime | str | None) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(value) if isinstance(value, str) else value
+        return time and time.astimezone(UTC)
+    except (ValueError, OverflowError):  # clients write conditions and Events too
+        return None
+
+
+@register.filter
+def ago(value: datetime | str | None) -> str:
+    if not (time := _read_time(value)):
+        return ""
+    now = timezone.now()
+    seconds = abs(int((time - now).total_seconds()))
+    span = (
+        f"{seconds}\N{NO-BREAK SPACE}s"
+        if seconds < 60
+        else timesince(min(time, now), max(time, now), depth=1)
+    )
+    text = f"in {span}" if time > now else f"{span} ago"
+    return format_html(
+        '<time datetime="{0}" title="{0}">{1}</time>', time.isoformat(timespec="seconds"), text
+    )
+
+
+@register.filter
+def when(value: datetime | str | None) -> str:
+    if not (time := _read_time(value)):
+        return ""
+    return format_html('{} <span class="clock">{} UTC</span>', ago(time), f"{time:%Y-%m-%d %H:%M:%S}")
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def badge(state: str) -> str:
+    return format_html('<span class="badge {}">{}</span>', state, states.LABELS[state])
+
+
+@register.filter
+def link(obj: ApiObject) -> str:
+    return links.link_to(type(obj).__name__, obj.namespace, obj.name)
+
+
+@register.filter
+def headline(message: Any) -> str:
+    """A message without the output that a failure report adds to it."""
+    first = masking.mask(message).partition("\n")[0].removesuffix(" Its last output:")
+    return Truncator(first).chars(600)
+
+
+@register.filter
+def is_good(condition: Json) -> bool:
+    return condition.get("status") == str(condition.get("type") not in _BAD_WHEN_TRUE)
+
+
+@register.filter
+def is_past(time: datetime) -> bool:
+    return time <= timezone.now()

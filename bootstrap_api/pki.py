@@ -78,6 +78,14 @@ def share_a_ca(bundle: str, other: str) -> bool:
         return False
 
 
+def find_expiry(bundle: str) -> datetime | None:
+    """That of the first certificate, which is the one that signs. None if there is none."""
+    try:
+        return _load_certificates(bundle)[0].not_valid_after_utc
+    except UnusableKeyPair:
+        return None
+
+
 def check_key_pair(pair: KeyPair, *, is_ca: bool) -> None:
     """Raise UnusableKeyPair unless the certificate is in date and the key, if there is one, is its own."""
     if not is_ca and "PUBLIC KEY-----" in pair.certificate:

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from bootstrap_api.actions import locks, store
+from bootstrap_api.actions import audit, locks, store
 from bootstrap_api.actions.bootstrap import reconcile_machine
 from bootstrap_api.actions.cluster_status import reconcile_cluster
 from bootstrap_api.actions.fleets import reconcile_fleet
@@ -58,7 +58,18 @@ def _transaction(scope: locks.Scope, outcome: Outcome, *, commit: bool = True) -
         tx = Transaction(scope, outcome)
         yield tx
         settle(tx)
+        if commit:
+            _audit_answers(outcome)
         transaction.set_rollback(not commit)
+
+
+def _audit_answers(outcome: Outcome) -> None:
+    """The records go with the transaction that hands the data out, and so cost no commit of their own."""
+    for uid, (machine, answer) in outcome.answers.items():
+        if answer and answer.ready:
+            what = "stub" if answer.boot_url and uid not in outcome.callers else "data"
+            audit.note_read(f"Machine {what}", machine.namespace, machine.name)
+    audit.record_reads()
 
 
 def settle(tx: Transaction) -> None:

@@ -3,10 +3,10 @@
 import secrets
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from bootstrap_api.actions.history import delete_recorded
+from bootstrap_api.actions.store import delete_in_batches
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Event, Json, KubeadmControlPlane
 from bootstrap_api.models.base import format_time
@@ -52,5 +52,4 @@ def write_event(tx: Transaction, event: Event, stored: Json) -> None:
 
 
 def prune_events() -> None:
-    with transaction.atomic():
-        delete_recorded(Event.objects.filter(created_at__lt=timezone.now() - _KEPT))
+    delete_in_batches(Event.objects.filter(created_at__lt=timezone.now() - _KEPT), delete_recorded)

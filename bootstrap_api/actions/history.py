@@ -11,10 +11,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import BinaryField, Case, F, Max, QuerySet, Value, When
 from django.utils import timezone
 
+from bootstrap_api.actions.store import delete_in_batches
 from bootstrap_api.models import ApiObject, Revision, Secret, Store
 from bootstrap_api.models.history import STATE_COLUMNS
 
@@ -37,7 +38,7 @@ def record_writes(objects: Sequence[ApiObject]) -> None:
 def delete_recorded(rows: QuerySet[Any]) -> None:
     """Delete without loading, in the caller's transaction."""
     if issubclass(rows.model, ApiObject):
-        values = {
+        values: dict[str, Any] = {
             "made_at": Value(timezone.now()),
             "kind": Value(rows.model.__name__),
             "is_deletion": Value(True),
@@ -58,6 +59,17 @@ def latest_version() -> int:
     return _read_number("SELECT seq FROM sqlite_sequence WHERE name = 'bootstrap_api_revision'") or 0
 
 
+def continue_from(version: int) -> None:
+    """Have a restored store draw its next version after this one."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("SELECT setval('bootstrap_api_version', %s)", [version])
+        else:
+            cursor.execute(
+                "UPDATE sqlite_sequence SET seq = %s WHERE name = 'bootstrap_api_revision'", [version]
+            )
+
+
 def settled_version() -> int:
     """The version up to which every write has committed or failed. Waits for none."""
     latest = latest_version()  # first, so that whoever drew up to here is seen below or has ended
@@ -74,10 +86,9 @@ def prune_history() -> None:
     """Safe to repeat. The oldest go first, so a revision never outlives the one that holds its state."""
     old = Revision.objects.filter(made_at__lt=timezone.now() - KEPT, id__lte=settled_version())
     if last := old.aggregate(last=Max("id"))["last"]:
-        with transaction.atomic():
-            Store.objects.get_or_create()
-            Store.objects.filter(pruned_version__lt=last).update(pruned_version=last)
-            Revision.objects.filter(id__lte=last).delete()
+        Store.objects.get_or_create()
+        Store.objects.filter(pruned_version__lt=last).update(pruned_version=last)
+        delete_in_batches(Revision.objects.filter(id__lte=last).order_by("id"))
 
 
 def _describe_write(obj: ApiObject) -> Revision:

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from django.utils import timezone
+
 from bootstrap_api import names
 from bootstrap_api.actions.conditions import (
     Waiting,
@@ -32,6 +34,11 @@ def report_machine(
     is_published = find_published(tx, machine) is not None
     offer = None if machine.stub and is_published else wait
     machine.data_ready, machine.offered = wait is None, offer is None
+    if machine.data_ready and not machine.first_data_at:
+        machine.first_data_at = timezone.now()
+        machine.seconds_to_data = (
+            machine.first_data_at - (machine.called_at or machine.created_at)
+        ).total_seconds()
     _name_data_secret(machine, is_published)
     _watch_for_silence(tx, machine)
     report_wait(tx, machine, CONFIG_READY, offer)

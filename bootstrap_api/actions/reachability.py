@@ -3,11 +3,14 @@
 from dataclasses import replace
 from datetime import datetime
 
+from django.db import transaction
+from django.db.models import F
+
 from bootstrap_api.actions.certificates import load_key_pair, load_kubeconfig
 from bootstrap_api.actions.conditions import Waiting, clear_condition, find_condition, set_condition
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import Cluster, Machine
+from bootstrap_api.models import Cluster, Machine, Store
 from bootstrap_api.names import Purpose
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.transport import ANOTHER_CLUSTER, WorkloadError
@@ -50,6 +53,8 @@ def schedule_visit(tx: Transaction, cluster: Cluster, when: datetime) -> None:
 def record_contact(tx: Transaction, cluster: Cluster, failure: WorkloadError | Waiting | None) -> None:
     """Needs the whole namespace."""
     cluster.failing_since = (cluster.failing_since or tx.now) if failure else None
+    if failure and cluster.initialized_at:  # afterwards, or failing clusters would queue for that one row
+        transaction.on_commit(lambda: Store.objects.update(refresh_failures=F("refresh_failures") + 1))
     reason, message = (failure.reason, str(failure)) if failure else ("Reachable", "")
     if reason == ANOTHER_CLUSTER:
         set_condition(tx, cluster, ANOTHER_CLUSTER, True, reason, message)

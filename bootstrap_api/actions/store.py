@@ -1,32 +1,37 @@
-"""The database as a whole: its encryption key and its connections."""
+"""The database as a whole: its connections, its failures, and deletions in batches."""
+
+import sqlite3
+from collections.abc import Callable
+from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
+from psycopg.errors import DiskFull
 
-from bootstrap_api import sealing
-from bootstrap_api.errors import Refusal
-from bootstrap_api.models import Store
-
-_KEY_CHECK = b"key check"
-
-
-def has_sealed_data() -> bool:
-    return Store.objects.exclude(key_check=b"").exists()
+_BATCH = 500
+_SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
-def check_encryption_key() -> None:
-    """Refuse keys that cannot open this store. The first call binds a new store to the key in use."""
-    with transaction.atomic():
-        store, _ = Store.objects.select_for_update().get_or_create()
-        if not store.key_check:
-            store.key_check = sealing.seal(b"", _KEY_CHECK)
-            store.save(update_fields=["key_check"])
-    try:
-        sealing.unseal(store.key_check, _KEY_CHECK)
-    except sealing.CannotUnseal:
-        raise Refusal(
-            "This database was encrypted with another key. Restore its encryption-key file, "
-            "or give that key in BOOTSTRAP_API_ENCRYPTION_KEYS."
-        ) from None
+def delete_in_batches(
+    rows: QuerySet[Any], delete: Callable[[QuerySet[Any]], object] = QuerySet.delete
+) -> None:
+    """In the order of `rows`, and in transactions so short that no write waits long for one."""
+    while keys := list(rows.values_list("pk", flat=True)[:_BATCH]):
+        with transaction.atomic():
+            delete(rows.model._default_manager.filter(pk__in=keys))
+
+
+def is_disk_full(error: Exception) -> bool:
+    cause = error.__cause__
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorcode", None) in _SQLITE_FULL
+    # PostgreSQL stops when it cannot write its log, and then has only words for it.
+    return isinstance(cause, DiskFull) or "No space left on device" in str(error)
+
+
+def explain_failure(error: Exception) -> str:
+    """For the log. PostgreSQL quotes values from the second line on."""
+    return ("the disk is full: " if is_disk_full(error) else "") + str(error).partition("\n")[0]
 
 
 def release_connection() -> None:

@@ -12,6 +12,7 @@ from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from bootstrap_api import exchange
 from bootstrap_api.actions import access
 from bootstrap_api.errors import Forbidden
 from bootstrap_api.models import ApiToken, Role
@@ -25,6 +26,7 @@ class BearerToken(BaseAuthentication):
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer" or not (caller := access.authenticate(token.strip())):
             raise exceptions.AuthenticationFailed("Send a valid API token as `Authorization: Bearer TOKEN`.")
+        exchange.name_caller(caller.name)
         return None, caller
 
     def authenticate_header(self, request: Request) -> str:

@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from bootstrap_api.actions import fetch
+from bootstrap_api.actions import audit, fetch
 from bootstrap_api.actions.apply import Options, apply_documents
 from bootstrap_api.actions.certificates import issue_kubeconfig
 from bootstrap_api.actions.handout import describe
@@ -53,4 +53,6 @@ class Apply(Route):
 
 class Kubeconfig(Route):
     def get(self, request: Request, namespace: str, name: str) -> HttpResponse:
-        return HttpResponse(issue_kubeconfig(namespace, name), content_type="application/yaml")
+        kubeconfig = issue_kubeconfig(namespace, name)
+        audit.note_read("Cluster kubeconfig", namespace, name)
+        return HttpResponse(kubeconfig, content_type="application/yaml")

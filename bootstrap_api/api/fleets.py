@@ -4,6 +4,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from bootstrap_api.actions import audit
 from bootstrap_api.actions.fetch import poll
 from bootstrap_api.actions.fleet_data import WorkerFleet, fetch_fleet_data, reset_fleet
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
@@ -22,6 +23,10 @@ class FleetRoute(Route):
             return fetch_fleet_data(Transaction().require(self.model, namespace, name))
 
         bootstrap = poll(attempt(), attempt, deadline)
+        if bootstrap.ready:
+            audit.note_read(
+                f"{self.model.__name__} {'stub' if bootstrap.boot_url else 'data'}", namespace, name
+            )
         if bootstrap.ready and bootstrap.message:
             self.warnings.append(bootstrap.message)
         return bootstrap

@@ -10,6 +10,7 @@ from django.http import HttpRequest, JsonResponse, UnreadablePostError
 from rest_framework import exceptions
 
 from bootstrap_api import errors, limits
+from bootstrap_api.actions import store
 
 logger = logging.getLogger(__name__)
 
@@ -51,9 +52,16 @@ def handle_exception(error: Exception, context: object) -> JsonResponse | None:
         case IntegrityError():  # two writes raced for one name, and a constraint chose the other
             return failure(409, "AlreadyExists", "Another request has just taken that name.")
         case OperationalError() | InterfaceError():
-            logger.error("The database failed: %s", str(error).partition("\n")[0])
-            return failure(503, "ServiceUnavailable", "The database is not available. Try again.")
+            return database_failure(error)
     return None
+
+
+def database_failure(error: Exception) -> JsonResponse:
+    """A full disk is a 503 as well, and not a 507: that is what booting hosts wait out."""
+    logger.error("The database failed: %s", store.explain_failure(error))
+    if store.is_disk_full(error):
+        return failure(503, "InsufficientStorage", "The database's disk is full. Free some space on it.")
+    return failure(503, "ServiceUnavailable", "The database is not available. Try again.")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> JsonResponse:

@@ -8,8 +8,8 @@ import yaml
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from bootstrap_api import limits
-from bootstrap_api.actions import calls, claims, credentials, fleet_data, reports
+from bootstrap_api import exchange, limits
+from bootstrap_api.actions import audit, calls, claims, credentials, fleet_data, reports
 from bootstrap_api.actions.credentials import Booter
 from bootstrap_api.api.documents import respond_with_data
 from bootstrap_api.api.status import failure, handle_exception
@@ -24,9 +24,10 @@ logger = logging.getLogger(__name__)
 @csrf_exempt
 def boot(request: HttpRequest, credential: str, file: str = "", host_id: str | None = None) -> HttpResponse:
     try:
-        response = _answer(request, credentials.find_booter(credential), file, host_id)
+        owner = credentials.find_booter(credential)
+        exchange.name_caller(f"{type(owner).__name__}/{owner}")
+        response = _answer(request, owner, file, host_id)
     except Exception as error:
-        # Django would log the path, and with it the credential.
         if (handled := handle_exception(error, None)) is None:
             logger.exception("A request to /boot failed")
         response = handled or failure(500, "InternalError", "The server failed. Its log has the cause.")
@@ -86,7 +87,9 @@ def _data(request: HttpRequest, owner: Booter) -> HttpResponse:
     if isinstance(owner, Machine):
         return respond_with_data(calls.fetch_for_host(owner))
     if isinstance(owner, MachinePool):
-        return respond_with_data(fleet_data.fetch_for_pool_host(owner))
+        response = respond_with_data(fleet_data.fetch_for_pool_host(owner))
+        audit.note_read("MachinePool data", owner.namespace, owner.name)
+        return response
     stub = fleet_data.fetch_fleet_data(owner)
     if stub.ready and stub.format != "ignition":
         raise Forbidden("A fleet's credential can only claim a Machine.")

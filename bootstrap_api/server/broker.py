@@ -28,8 +28,12 @@ class Channel(virtual.Channel):
     def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
         self._new_queue(queue)
         draft = self._folder(queue) / f"{time.time_ns()}-{uuid.uuid4().hex}.draft"
-        draft.write_text(json.dumps(message))
-        draft.rename(draft.with_suffix(".json"))
+        try:
+            draft.write_text(json.dumps(message))
+            draft.rename(draft.with_suffix(".json"))
+        except OSError:  # as on a full disk
+            draft.unlink(missing_ok=True)
+            raise
 
     def _get_many(self, queues: list[str], timeout: float | None = None) -> None:
         """Deliver all that waits: listing a backlog again for each message would take quadratic time."""

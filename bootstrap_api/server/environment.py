@@ -1,10 +1,10 @@
 """Reading settings from the environment. A refusal names the variable and never quotes a secret."""
 
 import contextlib
-import hashlib
 import hmac
 import ipaddress
 import os
+import secrets
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,12 +16,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from django.core.exceptions import ImproperlyConfigured
 
+from bootstrap_api.sealing import parse_keys
+
 T = TypeVar("T")
 Networks = tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]
 
 _SHORTEST_TTL = 5  # the sweep runs once a second, and must get in before half of a token's life
 _LONGEST_TTL = 86400
-_SHORTEST_KEY = 32
 
 
 def read(name: str, parse: Callable[[str], T], default: T) -> T:
@@ -78,13 +79,6 @@ def parse_networks(text: str) -> Networks:
     return tuple(ipaddress.ip_network(cidr.strip()) for cidr in text.split(","))
 
 
-def parse_keys(text: str) -> list[str]:
-    keys = text.replace(",", " ").split()
-    if min(map(len, keys), default=0) < _SHORTEST_KEY:
-        raise ValueError(f"expected keys of {_SHORTEST_KEY} or more random characters, separated by commas")
-    return keys
-
-
 def read_key_file(path: Path) -> list[str]:
     """The keys that the first start wrote, or none before it."""
     try:
@@ -95,11 +89,10 @@ def read_key_file(path: Path) -> list[str]:
         raise ImproperlyConfigured(f"cannot use {path}: {error}") from None
 
 
-def derive_secret_key(encryption_keys: Sequence[str]) -> str:
-    """Django's key for admin sessions. Empty, which Django refuses to sign with, until there is a key."""
-    if not encryption_keys:
-        return ""
-    return hmac.new(encryption_keys[0].encode(), b"django-secret-key", hashlib.sha256).hexdigest()
+def derive_secret_keys(encryption_keys: Sequence[str]) -> list[str]:
+    """Django's keys for admin sessions. Before the first start there is no session, and any will do."""
+    derived = [hmac.digest(key.encode(), b"django-secret-key", "sha256").hex() for key in encryption_keys]
+    return derived or [secrets.token_hex()]
 
 
 def parse_database_url(text: str) -> dict[str, Any]:

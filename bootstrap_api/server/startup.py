@@ -1,17 +1,20 @@
 """Bringing the store up to date before anything is served. Every step is safe to repeat."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
+from django.db import OperationalError, connection
+from django.db.migrations.loader import MigrationLoader
 
 from bootstrap_api import sealing
-from bootstrap_api.actions import store
+from bootstrap_api.actions import keys
 from bootstrap_api.errors import Refusal
 from bootstrap_api.server import environment, folder
 
+_DATABASE_SECONDS = 15
 _ADVISORY_LOCK = int.from_bytes(b"bootstr")
 
 
@@ -33,17 +36,37 @@ def exclusive() -> Iterator[None]:
 
 def open_store(*, may_make_key: bool) -> None:
     """Migrate, and make sure that the encryption keys are this store's."""
+    loader = MigrationLoader(connection)
+    if loader.applied_migrations.keys() - loader.graph.nodes.keys():
+        raise Refusal("This store was upgraded by a newer release. Run that one, or restore an older backup.")
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     if not settings.ENCRYPTION_KEYS:
         # Another start may have made the key since the settings were read.
-        keys = environment.read_key_file(settings.ENCRYPTION_KEY_FILE) or [_make_key(may_make_key)]
-        settings.ENCRYPTION_KEYS, settings.SECRET_KEY = keys, environment.derive_secret_key(keys)
-    store.check_encryption_key()
+        found = environment.read_key_file(settings.ENCRYPTION_KEY_FILE) or [_make_key(may_make_key)]
+        settings.ENCRYPTION_KEYS = found
+        settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS = environment.derive_secret_keys(found)
+    keys.adopt_keys()
+
+
+def require_migrated() -> None:
+    loader = MigrationLoader(connection)
+    if loader.applied_migrations.keys() != loader.graph.nodes.keys():
+        raise Refusal("This store is from another release. Use that one, or start `serve` to upgrade it.")
+
+
+def wait_for_database() -> None:
+    """After a power cut, PostgreSQL may be starting too."""
+    deadline = time.monotonic() + _DATABASE_SECONDS
+    while connection.vendor == "postgresql" and time.monotonic() < deadline:
+        with suppress(OperationalError):
+            connection.ensure_connection()
+            return
+        time.sleep(0.5)
 
 
 def _make_key(allowed: bool) -> str:
     remedy = f"Put it in {settings.ENCRYPTION_KEY_FILE}, or set BOOTSTRAP_API_ENCRYPTION_KEYS."
-    if store.has_sealed_data():
+    if keys.read_checks():
         raise Refusal(f"The database holds encrypted data, and its key is missing. {remedy}")
     if not allowed:
         raise Refusal(f"This process needs the web server's encryption key. {remedy}")

@@ -32,6 +32,9 @@ class Supervisor:
         """Run every part, and start again one that ends, until SIGTERM or SIGINT."""
         for number in _SIGNALS:
             signal.signal(number, lambda received, _: self._signals.put(received))
+        # Python's own reports of these two would quote values.
+        logging.raiseExceptions = False
+        threading.excepthook = lambda failure: logger.error("A thread failed", exc_info=failure.exc_value)
         gc.freeze()  # or each child's collector would write to the shared pages, and so copy them
         while True:
             for name in self._parts.keys() - self._children.values():

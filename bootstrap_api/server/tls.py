@@ -2,7 +2,7 @@
 
 import ipaddress
 import ssl
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
@@ -55,6 +55,25 @@ def public_ca() -> str:
     return folder.path(CA_FILE).read_text()
 
 
+def export_ca() -> dict[str, str]:
+    """The CA's files by name. Empty on a host that has never served the web."""
+    files = {name: folder.path(name) for name in (_CA_KEY_FILE, CA_FILE)}
+    return {name: file.read_text() for name, file in files.items()} if files[CA_FILE].exists() else {}
+
+
+def refuse_another_ca(exported: Mapping[str, str]) -> None:
+    if exported and folder.path(CA_FILE).exists() and folder.path(CA_FILE).read_text() != exported[CA_FILE]:
+        raise Refusal(
+            f"{settings.DATA_DIR} has another TLS CA than the backup, whose own is pinned by stubs and "
+            f"clients. Remove {CA_FILE} and {_CA_KEY_FILE} there, or use an empty data folder."
+        )
+
+
+def import_ca(exported: Mapping[str, str]) -> None:
+    for name in (_CA_KEY_FILE, CA_FILE) if exported else ():
+        folder.write(folder.path(name), exported[name])
+
+
 def _add_operators_certificate(own: ssl.SSLContext) -> ssl.SSLContext:
     """It answers to all but `localhost`, so that a health check on this host still needs only our CA."""
     public, file = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), folder.path(_PUBLIC_FILE)
@@ -71,7 +90,7 @@ def _add_operators_certificate(own: ssl.SSLContext) -> ssl.SSLContext:
             connection.context = own
 
     if urlsplit(settings.GIVEN_PUBLIC_URL).hostname != "localhost":
-        public.sni_callback = choose  # type: ignore[assignment]
+        public.sni_callback = choose
     return public
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.conf import settings
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 from gunicorn.http import parser
 
 from bootstrap_api import limits
@@ -18,6 +19,15 @@ from bootstrap_api.wsgi import application
 
 _MOST_WORKERS = 4  # each has a pool of database connections, and PostgreSQL allows 100 by default
 _DAY = 86400
+
+
+class _Logger(Logger):  # type: ignore[misc]
+    """gunicorn's own handler would print the path of a request that crashed."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
@@ -39,6 +49,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "graceful_timeout": supervisor.STOP_SECONDS - 2,
             "forwarded_allow_ips": "",
             "control_socket_disable": True,
+            "logger_class": _Logger,
             "loglevel": "error",  # its warnings quote malformed request lines and headers
         }
         if not settings.BEHIND_PROXY:

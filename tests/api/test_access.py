@@ -5,7 +5,7 @@ import pytest
 from django.apps import apps
 
 from bootstrap_api import sealing
-from bootstrap_api.actions import access, store
+from bootstrap_api.actions import access, keys
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Secret
 from tests.clients import SHORTCUTS, VERSION, Api, machine, manifest, path, secret, token_in
@@ -153,11 +153,11 @@ def test_a_sealed_value_opens_only_in_its_own_row(api):
 
 
 def test_a_store_opens_with_its_key_anywhere_in_the_list_and_with_no_other(api, settings):
-    store.check_encryption_key()
+    keys.adopt_keys()
     made = api.create(secret("a", k="1"))
     settings.ENCRYPTION_KEYS = [sealing.new_key(), *settings.ENCRYPTION_KEYS]
-    store.check_encryption_key()
+    keys.adopt_keys()
     assert api.get("Secret", "a") == made
     settings.ENCRYPTION_KEYS = settings.ENCRYPTION_KEYS[:1]
     with pytest.raises(Refusal, match="another key"):
-        store.check_encryption_key()
+        keys.adopt_keys()

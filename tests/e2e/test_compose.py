@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from bootstrap_api import sealing
 from bootstrap_api.management.commands.serve import Command
 from bootstrap_api.server import environment
 from tests.e2e.service import ROOT
@@ -24,4 +25,4 @@ def test_compose_file_runs_each_part_with_the_secrets_that_were_made(docker_comp
         name: (folder / secret["file"]).read_text().strip() for name, secret in config["secrets"].items()
     }
     assert environment.parse_database_url(secrets["database-url"])["PASSWORD"] == secrets["postgres-password"]
-    assert len(environment.parse_keys(secrets["encryption-keys"])) == 1
+    assert len(sealing.parse_keys(secrets["encryption-keys"])) == 1

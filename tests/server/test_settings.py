@@ -25,7 +25,7 @@ def test_defaults_create_nothing_and_invent_no_key(load, tmp_path):
 
     assert loaded["DATA_DIR"].is_relative_to(tmp_path)
     assert (loaded["TOKEN_TTL"], loaded["WORKLOAD_NETWORKS"]) == (900, ())
-    assert (loaded["ENCRYPTION_KEYS"], loaded["SECRET_KEY"]) == ([], "")
+    assert loaded["ENCRYPTION_KEYS"] == [] and loaded["SECRET_KEY"] != load()["SECRET_KEY"]
     assert not any(tmp_path.iterdir())
 
 
@@ -51,6 +51,7 @@ def test_keys_from_a_named_file_win_over_the_data_folder(load, tmp_path):
 
     assert (own["ENCRYPTION_KEYS"], given["ENCRYPTION_KEYS"]) == ([OLD_KEY], [KEY, OLD_KEY])
     assert given["SECRET_KEY"] not in ("", KEY, own["SECRET_KEY"])
+    assert given["SECRET_KEY_FALLBACKS"] == [own["SECRET_KEY"]]
 
 
 @pytest.mark.parametrize(

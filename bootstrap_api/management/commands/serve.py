@@ -38,6 +38,7 @@ class Command(OperatorCommand):
         if listener:
             tls.check_settings()
             tls.load_context(hosts)
+        startup.wait_for_database()
         with startup.exclusive():
             startup.open_store(may_make_key=listener is not None)
             if listener:
@@ -47,19 +48,19 @@ class Command(OperatorCommand):
         if listener:
             self._announce(_server_url(address))
             parts["web"] = lambda: WebServer(listener, hosts).run()
-        for module in (settings.ROOT_URLCONF, "bootstrap_api.tasks"):
-            import_module(module)  # once, before the forks
+        import_module(settings.ROOT_URLCONF)  # once, before the forks
         Supervisor({name: parts[name] for name in names}).run()
 
     def _announce(self, server: str) -> None:
         credentials.write_client_files(server)
         curlrc, kubeconfig = folder.path(credentials.CURL_FILE), folder.path(credentials.KUBECONFIG_FILE)
+        password = folder.path(credentials.PASSWORD_FILE)
+        hint = f" as {credentials.LOGIN}, first password in {password}" if password.exists() else ""
         self.stdout.write(
             f"bootstrap-api is serving at {server}\n"
             f"  try:         curl -K {shlex.quote(str(curlrc))} {server}/api/v1/namespaces\n"
             f"  kubeconfig:  {kubeconfig}\n"
-            f"  admin pages: {server}/admin/ as {credentials.LOGIN}, "
-            f"first password in {folder.path(credentials.PASSWORD_FILE)}\n"
+            f"  admin pages: {server}/admin/{hint}\n"
         )
 
 

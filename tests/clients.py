@@ -18,6 +18,8 @@ from bootstrap_api.render.inputs import KeyPair
 
 VERSION = "v1.34.3"
 SHORTCUTS = "/v1/namespaces/default"
+TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
+METADATA = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
 QUICK_KEYS = {"clusterConfiguration": {"encryptionAlgorithm": "ECDSA-P256"}}  # RSA takes a while
 
 
@@ -80,9 +82,9 @@ class Api:
     def __init__(self, token):
         self.token = token
 
-    def call(self, method, url, body=None, expect=None, content_type="application/json"):
+    def call(self, method, url, body=None, expect=None, content_type="application/json", accept="*/*"):
         data = body if isinstance(body, bytes | str) else "" if body is None else json.dumps(body)
-        headers = {"Authorization": f"Bearer {self.token}"}
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": accept}
         reply = Client().generic(method, url, data, content_type=content_type, headers=headers)
         allowed = [expect] if isinstance(expect, int) else expect or range(200, 300)
         assert reply.status_code in allowed, reply.content

@@ -11,9 +11,19 @@ from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Event, Json, KubeadmControlPlane
 from bootstrap_api.models.base import format_time
 from bootstrap_api.schema import cluster, kubeadm_control_plane
+from bootstrap_api.schema.paths import look_up
 
 _KEPT = timedelta(days=7)
 _COLUMN_CHARACTERS = 253
+
+SELECTABLE = {
+    **{
+        f"involvedObject.{key}": f"involved_{key.lower()}"
+        for key in ("apiVersion", "kind", "namespace", "name", "uid")
+    },
+    "reason": "reason",
+    "type": "type",
+}
 
 
 def refer_to(obj: ApiObject) -> Json:
@@ -45,9 +55,8 @@ def record_event(
 
 def write_event(tx: Transaction, event: Event, stored: Json) -> None:
     event.assign(stored)
-    involved = {f"involved_{key}": value for key, value in stored.get("involvedObject", {}).items()}
-    for column in ("involved_kind", "involved_namespace", "involved_name", "involved_uid", "reason", "type"):
-        text = involved.get(column) or stored.get(column) or ""
+    for path, column in SELECTABLE.items():
+        text = look_up(stored, path) or ""
         setattr(event, column, text[:_COLUMN_CHARACTERS].replace("\0", ""))
 
 

@@ -57,11 +57,7 @@ EVENT = Kind(
     event.SCHEMA,
     models.Event,
     events.write_event,
-    selectable={
-        **{f"involvedObject.{key}": f"involved_{key}" for key in ("kind", "namespace", "name", "uid")},
-        "reason": "reason",
-        "type": "type",
-    },
+    selectable=events.SELECTABLE,
 )
 CLUSTER = Kind(
     cluster.SCHEMA,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from django.db.models import Q
+from django.http import HttpResponseBase
 from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,17 +13,26 @@ from bootstrap_api.actions import fetch, history, objects, registry
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.api import parameters, selection
+from bootstrap_api.api import parameters
 from bootstrap_api.api.base import Route
-from bootstrap_api.api.presentation import present_object, present_success
+from bootstrap_api.api.kube import protobuf
+from bootstrap_api.api.kube.forms import Form, choose_form
+from bootstrap_api.api.kube.strategic import strategic_patch
+from bootstrap_api.api.kube.watching import Watch
+from bootstrap_api.api.presentation import present_object, present_success, visible_document
+from bootstrap_api.api.selection import Place, Selection
 from bootstrap_api.errors import Refusal, UnsupportedMediaType
 from bootstrap_api.models import ApiObject, Json, Role, Secret
 from bootstrap_api.schema import patches
 from bootstrap_api.schema.documents import read_json, read_object
 from bootstrap_api.schema.kind import Admitted
+from bootstrap_api.schema.scale import present_scale, read_scale
 
-_MERGE, _JSON_PATCH = "application/merge-patch+json", "application/json-patch+json"
-_STRATEGIC = "application/strategic-merge-patch+json"
+_PATCHES: dict[str, Callable[[Any, Any], Any]] = {
+    "application/merge-patch+json": patches.merge_patch,
+    "application/strategic-merge-patch+json": strategic_patch,
+    "application/json-patch+json": patches.json_patch,
+}
 
 
 class KindRoute(Route):
@@ -36,14 +46,26 @@ class KindRoute(Route):
     def present(self, obj: ApiObject) -> Json:
         return present_object(self.kind, obj, self.api_version, self.caller)
 
+    @property
+    def form(self) -> Form:
+        return choose_form(self.request, self.kind, self.api_version, self.caller)
+
+    @property
+    def body_type(self) -> tuple[str, str]:
+        return self.kind.schema.api_version(self.api_version), self.kind.schema.kind
+
+    def read_body(self) -> Json:
+        body = self.request.body
+        return protobuf.read_protobuf(body) if body.startswith(protobuf.MAGIC) else read_object(body)
+
     def check_identity(self, document: Any, namespace: str, name: str = "") -> Json:
         """The body must be the object that the path names."""
         if not isinstance(document, dict):
             raise Refusal("The result must be an object.")
         metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
         for field, sent, expected in (
-            ("apiVersion", document.get("apiVersion"), self.kind.schema.api_version(self.api_version)),
-            ("kind", document.get("kind"), self.kind.schema.kind),
+            ("apiVersion", document.get("apiVersion"), self.body_type[0]),
+            ("kind", document.get("kind"), self.body_type[1]),
             ("metadata.namespace", metadata.get("namespace"), namespace),
             ("metadata.name", metadata.get("name"), name),
         ):
@@ -57,7 +79,7 @@ class KindRoute(Route):
 
     def read_delete_options(self) -> tuple[bool, Json]:
         """kubectl puts `dryRun` in the body alone: a server that read only the query would delete."""
-        options = read_object(self.request.body) if self.request.body else {}
+        options = self.read_body() if self.request.body else {}
         preconditions = options.get("preconditions") or {}
         if not isinstance(preconditions, dict):
             raise Refusal("preconditions must be an object.")
@@ -65,98 +87,98 @@ class KindRoute(Route):
 
 
 class Collection(KindRoute):
-    def get(self, request: Request, namespace: str | None = None) -> Response:
-        if parameters.flag(request, "watch"):
-            raise MethodNotAllowed("watch")
+    def get(self, request: Request, namespace: str | None = None) -> HttpResponseBase:
+        selection, form = Selection(self.kind, namespace, request), self.form
+        parameters.choice(request, "resourceVersionMatch", ("NotOlderThan", ""))
+        if parameters.flag(request, "watch") and request.method == "GET":
+            return Watch(request, selection, form).respond()
         token = request.query_params.get("continue")
-        place = selection.Place.from_token(token) if token else selection.Place(history.settled_version())
-        chosen = selection.Selection(self.kind, namespace, request)
-        page, following = chosen.read_page(place, parameters.whole_number(request, "limit"))
-        version, token = place.version, following and following.token
-        if self.kind is registry.SECRET:
+        place = Place.from_token(token) if token else Place(history.settled_version())
+        page, following = selection.read_page(place, parameters.whole_number(request, "limit"))
+        if self.kind is registry.SECRET and form.carries_data:
             page = list(fetch.note_secrets_listed(cast(list[Secret], page)))
-        return self._list(page, {"resourceVersion": str(version), **({"continue": token} if token else {})})
+        more = {"continue": following.token} if following else {}
+        return Response(form.many(page, {"resourceVersion": str(place.version), **more}))
 
     def post(self, request: Request, namespace: str = "") -> Response:
         if self.kind.schema.namespaced and not namespace:
             raise MethodNotAllowed("POST")
-        document = objects.with_generated_name(self.check_identity(read_object(request.body), namespace))
+        document = objects.with_generated_name(self.check_identity(self.read_body(), namespace))
         stored = self.accept(self.kind.schema.admit(document, self.api_version))
         scope = objects.scope_for_new(self.kind, namespace, stored)
         with change(scope, dry_run=parameters.dry_run(request)) as tx:
-            objects.check_object(tx, self.kind, stored, self.api_version)
+            objects.check_object(tx, self.kind, None, stored, self.api_version, {})
             obj = objects.create_object(tx, self.kind, namespace, stored)
         self.warnings += tx.outcome.warnings
-        return Response(self.present(tx.outcome.latest(obj)), 201)
+        made = self.present(tx.outcome.latest(obj))
+        if parameters.dry_run(request):
+            del made["metadata"]["resourceVersion"]
+        return Response(made, 201)
 
     def delete(self, request: Request, namespace: str = "") -> Response:
         if not namespace:
             raise MethodNotAllowed("DELETE")
         dry_run, _ = self.read_delete_options()
-        rows = selection.Selection(self.kind, namespace, request).rows()
+        rows = Selection(self.kind, namespace, request).rows()
         if self.kind is registry.SECRET:
             rows = rows.filter(Q(data_of=""))
         with change(objects.scope_for(self.kind, namespace, ""), dry_run=dry_run) as tx:
             for obj in (deleted := tx.query(rows)):
                 objects.delete_object(tx, self.kind, obj)
         self.warnings += tx.outcome.warnings
-        return self._list(deleted, {})
-
-    def _list(self, page: list[ApiObject], metadata: Json) -> Response:
-        header = {
-            "apiVersion": self.kind.schema.api_version(self.api_version),
-            "kind": f"{self.kind.schema.kind}List",
-        }
-        return Response({**header, "metadata": metadata, "items": list(map(self.present, page))})
+        return Response(Form(self.kind, self.api_version, self.caller).many(deleted, {}))
 
 
 class Editable(KindRoute):
     def get(self, request: Request, name: str, namespace: str = "") -> Response:
         obj = Transaction().require(self.kind.model, namespace, name)
-        if isinstance(obj, Secret) and obj.data_of:
+        form = self.form
+        if isinstance(obj, Secret) and obj.data_of and form.carries_data:
             obj = fetch.fetch_data_secret(obj)
-        return Response(self.present(obj))
+        return Response(form.one(obj))
 
     def put(self, request: Request, name: str, namespace: str = "") -> Response:
-        document = read_object(request.body)
+        document = self.read_body()
         return self._edit(namespace, name, lambda obj: document)
 
     def patch(self, request: Request, name: str, namespace: str = "") -> Response:
         media_type = request.content_type.partition(";")[0].strip()
-        # The core kinds have no list that a strategic patch would merge, so there the two are the same.
-        merges = (_MERGE,) if self.kind.schema.group else (_MERGE, _STRATEGIC)
-        if media_type not in (*merges, _JSON_PATCH):
+        if media_type.startswith("application/apply-patch"):
             raise UnsupportedMediaType(
-                f"A patch must be sent as {' or '.join((*merges, _JSON_PATCH))}. "
-                "With kubectl, use `patch --type merge`, and `apply` without --server-side."
+                "Server-side apply is not served, since no field's owner is recorded. "
+                "Use `kubectl apply` without --server-side, or POST /v1/apply."
             )
-        apply, patch = (
-            patches.merge_patch if media_type in merges else patches.json_patch,
-            read_json(request.body),
-        )
+        if media_type not in _PATCHES:
+            raise UnsupportedMediaType(f"A patch must be sent as {' or '.join(_PATCHES)}.")
+        apply, patch = _PATCHES[media_type], read_json(request.body)
         return self._edit(namespace, name, lambda obj: apply(self.present(obj), patch))
 
     def write(self, tx: Transaction, obj: ApiObject, document: Json) -> None:
         raise NotImplementedError
 
     def _edit(self, namespace: str, name: str, make_document: Callable[[ApiObject], Any]) -> Response:
-        with change(
-            objects.scope_for(self.kind, namespace, name), dry_run=parameters.dry_run(self.request)
-        ) as tx:
+        dry_run = parameters.dry_run(self.request)
+        with change(objects.scope_for(self.kind, namespace, name), dry_run=dry_run) as tx:
             obj = tx.require(self.kind.model, namespace, name)
+            stored_version = obj.resource_version
             document = self.check_identity(make_document(obj), namespace, name)
             if isinstance(metadata := document.get("metadata"), dict):
                 objects.check_preconditions(obj, metadata)
             self.write(tx, obj, document)
         self.warnings += tx.outcome.warnings
+        if dry_run:  # the version that was drawn will never exist, and `kubectl diff` would show it
+            obj.resource_version = stored_version
         return Response(self.present(tx.outcome.latest(obj)))
+
+    def update(self, tx: Transaction, obj: ApiObject, document: Json) -> None:
+        stored = self.accept(self.kind.schema.admit(document, self.api_version, obj.document()))
+        objects.check_object(tx, self.kind, obj, stored, self.api_version, {})
+        objects.update_object(tx, self.kind, obj, stored)
 
 
 class Item(Editable):
     def write(self, tx: Transaction, obj: ApiObject, document: Json) -> None:
-        stored = self.accept(self.kind.schema.admit(document, self.api_version, obj.document()))
-        objects.check_object(tx, self.kind, stored, self.api_version)
-        objects.update_object(tx, self.kind, obj, stored)
+        self.update(tx, obj, document)
 
     def delete(self, request: Request, name: str, namespace: str = "") -> Response:
         dry_run, preconditions = self.read_delete_options()
@@ -173,3 +195,17 @@ class Status(Editable):
         objects.update_status(
             tx, self.kind, obj, self.accept(self.kind.schema.admit_status(document, self.api_version))
         )
+
+
+class Scale(Editable):
+    body_type = ("autoscaling/v1", "Scale")
+
+    def get(self, request: Request, name: str, namespace: str = "") -> Response:
+        return Response(self.present(Transaction().require(self.kind.model, namespace, name)))
+
+    def present(self, obj: ApiObject) -> Json:
+        return present_scale(visible_document(self.kind, obj, self.caller))
+
+    def write(self, tx: Transaction, obj: ApiObject, document: Json) -> None:
+        scaled = {"spec": {"replicas": read_scale(document)}}
+        self.update(tx, obj, patches.merge_patch(super().present(obj), scaled))

@@ -1,18 +1,23 @@
 """Objects and answers as a client sees them."""
 
-from bootstrap_api.actions import registry
+from bootstrap_api.actions import audit, registry
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Bootstrap
 from bootstrap_api.models import ApiObject, ApiToken, Json, Machine, Role
 
 
+def visible_document(kind: Kind, obj: ApiObject, caller: ApiToken) -> Json:
+    """The stored form, as far as the caller may see it."""
+    return obj.document() if caller.role == Role.ADMIN else kind.schema.redact(obj.document())
+
+
 def present_object(kind: Kind, obj: ApiObject, version: str, caller: ApiToken) -> Json:
-    document = obj.document()
+    if kind is registry.SECRET:
+        audit.note_read("Secret", obj.namespace, obj.name)
+    document = visible_document(kind, obj, caller)
     if version == "v1beta1" and obj.status.get("conditions"):
-        document["status"] = _with_old_style_conditions(obj.status)
-    return kind.schema.present(
-        document if caller.role == Role.ADMIN else kind.schema.redact(document), version
-    )
+        document["status"] = _with_old_style_conditions(document["status"])
+    return kind.schema.present(document, version)
 
 
 def present_bootstrap(bootstrap: Bootstrap) -> Json:

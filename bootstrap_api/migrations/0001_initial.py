@@ -135,6 +135,7 @@ class Migration(migrations.Migration):
                 ("label_text", models.TextField(default=",")),
                 ("status", models.JSONField(default=dict)),
                 ("sealed", models.BinaryField(default=b"")),
+                ("involved_apiversion", models.CharField(default="", max_length=253)),
                 ("involved_kind", models.CharField(default="", max_length=253)),
                 ("involved_namespace", models.CharField(default="", max_length=253)),
                 ("involved_name", models.CharField(default="", max_length=253)),

@@ -31,6 +31,7 @@ class Secret(ApiObject):
 
 
 class Event(ApiObject):
+    involved_apiversion = models.CharField(max_length=253, default="")
     involved_kind = models.CharField(max_length=253, default="")
     involved_namespace = models.CharField(max_length=253, default="")
     involved_name = models.CharField(max_length=253, default="")

@@ -1,0 +1,129 @@
+"""The protobuf bodies that `kubectl create namespace` and `create secret` send, read as their JSON."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from bootstrap_api import limits
+from bootstrap_api.errors import Refusal, TooLarge, UnsupportedMediaType
+from bootstrap_api.models import Json
+
+MAGIC = b"k8s\0"
+
+_VARINT, _SIZED = 0, 2
+
+# By field number: the name in JSON, and how its bytes are read. A list or a map comes an item at a time.
+_Message = Mapping[int, tuple[str, Callable[[bytes], Any]]]
+
+
+def read_protobuf(body: bytes) -> Json:
+    if len(body) > limits.OBJECT_BYTES:
+        raise TooLarge(
+            f"The body is larger than the limit of {limits.OBJECT_BYTES / limits.MIB:g} MiB for an object."
+        )
+    try:
+        envelope = _read(_ENVELOPE, body.removeprefix(MAGIC))
+        header = envelope.get("type", {})
+        if (message := _KINDS.get(header.get("kind"))) is None:
+            raise UnsupportedMediaType("Only a Namespace or a Secret can be sent as protobuf. Send JSON.")
+        return {**header, **_read(message, envelope.get("raw", b""))}
+    except (ValueError, IndexError):
+        raise Refusal("The body is not valid protobuf.") from None
+
+
+def _read(message: _Message, data: bytes) -> Json:
+    result: Json = {}
+    for number, raw in _split(data):
+        if number not in message:
+            continue
+        name, read = message[number]
+        value = read(raw)
+        if isinstance(value, list):
+            result.setdefault(name, []).extend(value)
+        elif isinstance(value, dict):
+            result.setdefault(name, {}).update(value)
+        elif value != "":  # Go writes every string, set or not
+            result[name] = value
+    return result
+
+
+def _split(data: bytes) -> Iterator[tuple[int, bytes]]:
+    position = 0
+    while position < len(data):
+        tag, start = _read_varint(data, position)
+        size, position = _read_varint(data, start)
+        if tag & 7 == _SIZED:
+            start, position = position, position + size
+        elif tag & 7 != _VARINT:
+            raise ValueError("Kubernetes has no field of a fixed width")
+        if position > len(data):
+            raise ValueError("cut short")
+        yield tag >> 3, data[start:position]
+
+
+def _read_varint(data: bytes, position: int) -> tuple[int, int]:
+    value = 0
+    for count in range(10):
+        value |= (data[position + count] & 127) << 7 * count
+        if data[position + count] < 128:
+            return value, position + count + 1
+    raise ValueError("over 64 bits")
+
+
+def _item(read: Callable[[bytes], Any]) -> Callable[[bytes], list[Any]]:
+    return lambda data: [read(data)]
+
+
+def _entry(read: Callable[[bytes], str]) -> Callable[[bytes], Json]:
+    def read_entry(data: bytes) -> Json:
+        entry = _read({1: ("key", _text), 2: ("value", read)}, data)
+        return {entry.get("key", ""): entry.get("value", "")}
+
+    return read_entry
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+_text, _flag = bytes.decode, any
+
+_OWNER: _Message = {
+    1: ("kind", _text),
+    3: ("name", _text),
+    4: ("uid", _text),
+    5: ("apiVersion", _text),
+    6: ("controller", _flag),
+    7: ("blockOwnerDeletion", _flag),
+}
+_METADATA: _Message = {
+    1: ("name", _text),
+    2: ("generateName", _text),
+    3: ("namespace", _text),
+    5: ("uid", _text),
+    6: ("resourceVersion", _text),
+    11: ("labels", _entry(_text)),
+    12: ("annotations", _entry(_text)),
+    13: ("ownerReferences", _item(partial(_read, _OWNER))),
+    14: ("finalizers", _item(_text)),
+}
+_OBJECT: _Message = {1: ("metadata", partial(_read, _METADATA))}
+_KINDS: dict[str, _Message] = {
+    "Namespace": {**_OBJECT, 2: ("spec", partial(_read, {1: ("finalizers", _item(_text))}))},
+    "Secret": {
+        **_OBJECT,
+        2: ("data", _entry(_base64)),
+        3: ("type", _text),
+        4: ("stringData", _entry(_text)),
+        5: ("immutable", _flag),
+    },
+    "DeleteOptions": {
+        2: ("preconditions", partial(_read, {1: ("uid", _text), 2: ("resourceVersion", _text)})),
+        5: ("dryRun", _item(_text)),
+    },
+}
+_ENVELOPE: _Message = {
+    1: ("type", partial(_read, {1: ("apiVersion", _text), 2: ("kind", _text)})),
+    2: ("raw", bytes),
+}

@@ -8,13 +8,22 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import nullcontext
 
 import yaml
 
 from benchmarks.serve import print_memory
-from tests.e2e.service import TOOLS, Service, fresh_database, until
-from tests.topology.classes import CLASS, PLANE_TEMPLATE, WORKER_TEMPLATE, cluster, cluster_class
+from tests.e2e.service import Service, fresh_database, until
+from tests.topology.classes import (
+    CLASS,
+    PLANE_TEMPLATE,
+    PUBLISHED,
+    WORKER_TEMPLATE,
+    cluster,
+    cluster_class,
+    published_class,
+)
 
 ROUNDS = 3
 DEPLOYMENTS = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machinedeployments"
@@ -30,18 +39,13 @@ def timed_apply(service: Service, text: str, namespace: str = "default") -> floa
 
 def print_published_classes(service: Service) -> None:
     """The whole file in one request, each time into an empty namespace. The reply comes after the objects."""
-    recorded = sorted((TOOLS.parent / "templates").glob("*.expected.json"))
-    texts = {
-        path.name.partition(".")[0]: path.with_suffix("").with_suffix(".yaml").read_text()
-        for path in recorded
-    }
-    times: dict[str, list[float]] = {name: [] for name in texts}
+    times: dict[str, list[float]] = defaultdict(list)
     for number in range(ROUNDS):
-        for name, text in texts.items():
+        for path in sorted(PUBLISHED.glob("*.expected.json")):
+            name = path.name.partition(".")[0]
             namespace = f"{name}-{number}"
-            times[name].append(
-                timed_apply(service, text.replace("namespace: default", f"namespace: {namespace}"), namespace)
-            )
+            times[name].append(timed_apply(service, published_class(name, namespace), namespace))
+            time.sleep(1)  # its keys are made in the background
     for name, seconds in times.items():
         print(
             f"{name}: median {statistics.median(seconds) * 1000:.0f} ms, slowest {max(seconds) * 1000:.0f} ms"
@@ -78,7 +82,7 @@ def main() -> None:
         Service(folder, DATABASE_URL=url) as service,
     ):
         service.start()
-        if TOOLS.is_dir():
+        if PUBLISHED.is_dir():
             print_published_classes(service)
         print_edit(service, int(sys.argv[1]) if sys.argv[1:] else 500)
         print_memory(service, "afterwards")

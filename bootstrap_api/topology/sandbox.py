@@ -25,7 +25,7 @@ from bootstrap_api import limits
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_IDLE_SECONDS = 600
+_IDLE_SECONDS = 60
 _TICK = 0.001  # a timer that is set to 0 never fires
 
 

@@ -106,6 +106,10 @@ def test_the_same_request_again_changes_nothing(api, edge):
     assert api.get("Cluster", "edge")["metadata"]["generation"] == generation
 
 
+def test_creating_it_twice_is_a_conflict(api, edge):
+    assert [api.create(each, 409)["reason"] for each in (CLASS, CLUSTER)] == ["AlreadyExists"] * 2
+
+
 def test_a_cluster_waits_for_its_class_and_then_for_the_templates(api):
     api.create(CLUSTER)
     assert outcome(api)[0] == "WaitingForClusterClass"
@@ -256,6 +260,9 @@ def test_fleets_come_and_go_with_their_configs(api):
     assert api.get("KubeadmConfig", config["name"])["spec"]["preKubeadmCommands"] == ["swapoff -a"]
     assert (made["spec"]["replicas"], api.names("MachineDeployment")) == (4, [])
     assert api.names("KubeadmConfigTemplate") == ["small-worker"]
+    before = snapshot(api)
+    api.patch("Cluster", "edge", {})
+    assert snapshot(api) == before
     edit(api, workers=None)
     assert (api.names("MachinePool"), len(api.names("KubeadmConfig"))) == ([], 1)
 

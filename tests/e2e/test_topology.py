@@ -4,8 +4,8 @@ from importlib import import_module
 
 import pytest
 
-from tests.e2e.service import TOOLS, until
-from tests.topology.classes import EXAMPLE
+from tests.e2e.service import until
+from tests.topology.classes import EXAMPLE, published_class
 
 pytestmark = pytest.mark.outside
 
@@ -47,10 +47,7 @@ def test_published_classes_without_a_recorded_result_give_machines_or_the_cause(
     service = make_service().start()
 
     def apply(name):
-        text = (TOOLS.parent / "templates" / f"{name}.yaml").read_text()
-        return service.apply(
-            text.replace("namespace: default", f"namespace: {name}").encode(), namespace=name
-        ).json()
+        return service.apply(published_class(name, name).encode(), namespace=name).json()
 
     for name in ("aws--multitenancy", "metal3-", "scs-", "vsphere-"):
         assert apply(f"{name}-clusterclass")["machines"], name

@@ -1,11 +1,14 @@
 """The example class, and short ways to vary it."""
 
 import copy
+import re
 from pathlib import Path
 
 import yaml
 
-EXAMPLE = (Path(__file__).resolve().parents[2] / "examples/clusterclass.yaml").read_text()
+ROOT = Path(__file__).resolve().parents[2]
+PUBLISHED = ROOT.parent / "shared" / "templates"
+EXAMPLE = (ROOT / "examples/clusterclass.yaml").read_text()
 CLASS, PLANE_TEMPLATE, WORKER_TEMPLATE, CLUSTER = yaml.safe_load_all(EXAMPLE)
 WORKER_CLASS = CLASS["spec"]["workers"]["machineDeployments"][0]
 POOL_CLASS = {
@@ -14,6 +17,12 @@ POOL_CLASS = {
     "infrastructure": WORKER_CLASS["infrastructure"],
 }
 SECRET = "hunter2-secret"
+
+
+def published_class(name, namespace):
+    """One of the templates beside the repository, moved from `default` to that namespace."""
+    text = (PUBLISHED / f"{name}.yaml").read_text()
+    return re.sub(r"""amespace: ['"]?default['"]?$""", f"amespace: {namespace}", text, flags=re.MULTILINE)
 
 
 def cluster_class(**spec):

@@ -9,14 +9,17 @@ REPORT_BYTES = 16 * 1024
 NESTING = 100
 REPLICAS = 10_000
 GUNZIPPED_BYTES = 16 * MIB
+# What one machine's files and passwords take from Secrets, counted at each reference.
+SECRET_CONTENT_BYTES = 4 * MIB
 
 # Not a refusal: larger data is served, with a condition.
 AWS_USER_DATA_BYTES = 16384
 
 # What the aliases of one YAML stream may expand to, counting 16 bytes for each value besides its text.
 YAML_ALIAS_BYTES = 8 * MIB
-# Real manifests reach the request limit first; a stream of one-letter values would exhaust memory.
-YAML_VALUES = 1_000_000
+# Keys and values, in YAML or JSON. Real manifests reach the request limit first; a body of one-letter
+# values would exhaust memory.
+VALUES = 1_000_000
 # A refusal lists no more faulty fields than this, and a write warns of no more unknown ones.
 FAULTS_LISTED = 1000
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from bootstrap_api import names, pki
+from bootstrap_api import limits, names, pki
 from bootstrap_api.actions.certificates import find_secret, load_key_pairs
 from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.reachability import waiting_for_endpoint
@@ -58,7 +58,9 @@ def gather_inputs(
         raise Waiting("VersionMissing", message, is_fault=True)
     if faults := needs.find_faults(path, spec, version, options):
         listed = "; ".join(str(fault) if fault.field == "version" else f"spec.{fault}" for fault in faults)
-        raise Waiting("InvalidConfig", f'KubeadmConfig "{config.name}": {listed}', is_fault=True)
+        raise Waiting(
+            "InvalidConfig", f'KubeadmConfig "{config.name}": {listed}', is_fault=True, faults=faults
+        )
     return Inputs(
         path=path,
         spec=spec,
@@ -67,7 +69,7 @@ def gather_inputs(
         endpoint=cluster.endpoint,
         cluster_network=cluster.spec.get("clusterNetwork", {}),
         annotations=options,
-        secrets={ref: _read_secret(tx, machine.namespace, *ref) for ref in needs.secret_references(spec)},
+        secrets=_read_secrets(tx, config),
     )
 
 
@@ -115,6 +117,19 @@ def _spec_for(cluster: Cluster, config: KubeadmConfig, path: Path) -> Json:
     if not layout:
         return config.spec
     return {**config.spec, "clusterConfiguration": {**layout, **config.spec.get("clusterConfiguration", {})}}
+
+
+def _read_secrets(tx: Transaction, config: KubeadmConfig) -> dict[tuple[str, str], bytes]:
+    contents, room = {}, limits.SECRET_CONTENT_BYTES
+    for reference, count in needs.count_secret_references(config.spec).items():
+        contents[reference] = _read_secret(tx, config.namespace, *reference)
+        if (room := room - count * len(contents[reference])) < 0:
+            message = (
+                f'KubeadmConfig "{config.name}": its files and passwords take more from Secrets than the '
+                f"limit of {limits.SECRET_CONTENT_BYTES // limits.MIB} MiB for a machine."
+            )
+            raise Waiting("InvalidConfig", message, is_fault=True)
+    return contents
 
 
 def _read_secret(tx: Transaction, namespace: str, name: str, key: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bootstrap_api.render import script
-from bootstrap_api.render.file_encodings import unwrap
+from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.render.host import Disk, File, Filesystem, Host, Partition, User
 from bootstrap_api.render.inputs import RenderError, without_empty
 from bootstrap_api.render.jinja.scope import Budget
@@ -63,7 +63,7 @@ def _write_files(host: Host, budget: Budget) -> Iterator[dict[str, Any]]:
     new_users = {user.name for user in host.users} - {"root"}
     new_groups = {g for user in host.users for g in (user.name, user.primary_group, *user.group_names)}
     new_groups -= {"root", ""}
-    deferred = set()
+    deferred, inflater = set(), Inflater()
     for file in (
         *host.files,
         File(KUBEADM_PATHS[host.kubeadm.verb], host.kubeadm.documents, 0o640),
@@ -74,7 +74,7 @@ def _write_files(host: Host, budget: Budget) -> Iterator[dict[str, Any]]:
         # same path must wait too, to keep their order.
         if file.user in new_users or file.group in new_groups:
             deferred.add(file.path)
-        content, encoding = _content(file, budget)
+        content, encoding = _content(file, budget, inflater)
         entry = {
             "path": file.path,
             "owner": f"{file.user or 'root'}:{file.group}" if file.group else file.user,
@@ -87,13 +87,15 @@ def _write_files(host: Host, budget: Budget) -> Iterator[dict[str, Any]]:
         yield without_empty(entry)
 
 
-def _content(file: File, budget: Budget) -> tuple[str | bytes | Nested, str]:
+def _content(file: File, budget: Budget, inflater: Inflater) -> tuple[str | bytes | Nested, str]:
     if isinstance(file.content, tuple):
         return Nested(dump_documents(_make_templates(file.content, budget, nested=True), jinja=True)), ""
     if isinstance(file.content, str):
         return file.content, file.encoding
     try:
         content = unwrap(file.content, file.encoding)
+        if file.encoding.startswith("gzip"):
+            inflater.inflate(content)  # a Secret's gzip is held to what admission asks of inline gzip
     except ValueError as error:
         raise RenderError(f"{file.origin}: {error}") from None
     if file.encoding.startswith("gzip"):

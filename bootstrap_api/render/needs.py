@@ -1,5 +1,6 @@
 """What a spec needs before it can be rendered, and what would keep it from being rendered at all."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,9 +23,13 @@ class Need:
 
 def secret_references(spec: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The name and key of each Secret that a file or a password comes from, once each."""
+    return list(count_secret_references(spec))
+
+
+def count_secret_references(spec: Mapping[str, Any]) -> Counter[tuple[str, str]]:
     sources = [section(file, "contentFrom", "secret") for file in spec.get("files") or ()]
     sources += [section(user, "passwdFrom", "secret") for user in spec.get("users") or ()]
-    return list(dict.fromkeys((source["name"], source["key"]) for source in sources if source))
+    return Counter((source["name"], source["key"]) for source in sources if source)
 
 
 def key_pair_needs(path: Path, spec: Mapping[str, Any]) -> dict[Purpose, Need]:

@@ -2,11 +2,17 @@
 
 import json
 import math
+import re
+from itertools import accumulate
 from typing import Any
 
 from bootstrap_api import limits
-from bootstrap_api.errors import Refusal
-from bootstrap_api.schema.yaml_stream import TOO_DEEP
+from bootstrap_api.errors import Refusal, TooLarge
+from bootstrap_api.schema.yaml_stream import TOO_DEEP, TOO_MANY
+
+_MARKS = ",:[{"
+_START = re.compile(r"\s*+[\[{]")
+_TEXT_OR_EMPTY = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[\s*+\]|\{\s*+\}')
 
 
 class NotJSON(Refusal):
@@ -19,7 +25,9 @@ class DuplicateKey(Refusal):
 
 def parse_json(data: bytes | str) -> Any:
     try:
-        value = json.loads(data, object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite)
+        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "surrogatepass")
+        _check_count(text)
+        value = json.loads(text, object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         raise NotJSON(f"line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}") from None
     except UnicodeError:
@@ -30,6 +38,16 @@ def parse_json(data: bytes | str) -> Any:
         raise Refusal("invalid JSON: a number has too many digits") from None
     _check_depth_and_text(value)
     return value
+
+
+def _check_count(text: str) -> None:
+    """Each key and value but the first follows one of four marks. Only a flood pays for the exact count."""
+    if sum(map(text.count, _MARKS)) < limits.VALUES or not _START.match(text):
+        return
+    bare = _TEXT_OR_EMPTY.sub("", text)
+    if sum(map(bare.count, _MARKS)) >= limits.VALUES:
+        depths = accumulate((mark in "[{") - (mark in "]}") for mark in bare[:100_000])
+        raise Refusal(f"the JSON is {TOO_DEEP}") if max(depths) > limits.NESTING else TooLarge(TOO_MANY)
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,8 +4,11 @@ Values are built from the parser's events. PyYAML's own composer recurses in C, 
 bound, lets a repeated key win silently and forgets how a scalar was written.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import yaml
@@ -25,6 +28,7 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 _BYTES_PER_VALUE = 16
 _UNSUPPORTED_TAG = "tags such as !!binary are not supported; quote a value that starts with !"
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
+TOO_MANY = f"more keys and values than the limit of {limits.VALUES:,}"
 
 
 class Place(NamedTuple):
@@ -43,6 +47,7 @@ class _Anchored:
 
 def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
     """Each document that is not empty. With `keep_text`, numbers and booleans come as `Unquoted`."""
+    _check_count(data)
     reader = _Reader(keep_text)
     try:
         yield from reader.documents(data)
@@ -64,6 +69,21 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
         raise Refusal(reader.where(_UNSUPPORTED_TAG)) from None
 
 
+def _check_count(data: bytes) -> None:
+    """Count before building: that takes a fraction of the time, and no memory."""
+    if len(data) * 2 <= limits.VALUES:
+        return
+    events, seen = map(type, iter(_Loader(data).get_event, None)), Counter[type]()
+    with suppress(yaml.YAMLError, UnicodeError):  # the reader says what and where, as it does for depth
+        while batch := list(islice(events, 1000)):
+            seen.update(batch)
+            opened = seen[yaml.MappingStartEvent] + seen[yaml.SequenceStartEvent]
+            if opened - seen[yaml.MappingEndEvent] - seen[yaml.SequenceEndEvent] > limits.NESTING:
+                return
+            if opened + seen[yaml.ScalarEvent] + seen[yaml.AliasEvent] > limits.VALUES:
+                raise TooLarge(TOO_MANY)
+
+
 def _copy(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
@@ -76,7 +96,6 @@ class _Reader:
         self.number = 1
         self.line = 1
         self.anchors: dict[str, _Anchored | None] = {}  # None while the anchored value is still open
-        self.values = 0
         self.size = 0
         self.aliased = 0
         self.deepest = 0
@@ -96,9 +115,6 @@ class _Reader:
 
     def read(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
-        self.values += 1
-        if self.values > limits.YAML_VALUES:
-            raise TooLarge(self.where(f"more values than the limit of {limits.YAML_VALUES:,}"))
         if isinstance(event, yaml.AliasEvent):
             return self.expand(event.anchor, depth), Place(line)
         if event.anchor is None:

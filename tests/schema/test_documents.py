@@ -133,13 +133,19 @@ def test_alias_expansion_is_bounded():
         read_object("\n".join(["a0: &a0 x", *levels]).encode())
 
 
-def test_objects_and_values_are_counted(monkeypatch):
+def test_objects_are_counted():
     assert len(read_documents(b"---\nkind: A\n" * 2000)) == 2000
     with pytest.raises(TooLarge, match="2,000"):
         read_documents(b"---\nkind: A\n" * 2001)
-    monkeypatch.setattr(limits, "YAML_VALUES", 3)
-    with pytest.raises(TooLarge, match="more values than the limit of 3"):
-        load_yaml("[a, b, c]")
+
+
+@pytest.mark.parametrize("text", ['{"a": [[], { }, "\\",,,[{:"]}', "a: [[], {}, ',,,[{:']"])
+def test_keys_and_values_are_counted_alike_in_json_and_yaml(monkeypatch, text):
+    monkeypatch.setattr(limits, "VALUES", 6)
+    assert len(load_yaml(text)["a"]) == 3
+    monkeypatch.setattr(limits, "VALUES", 5)
+    with pytest.raises(TooLarge, match="more keys and values than the limit"):
+        load_yaml(text)
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b"text", b"a: 1\n---\nb: 2"])

@@ -1,0 +1,84 @@
+"""The faults. Each happens once in every run; the seed decides the order, the times and the overlaps."""
+
+import contextlib
+import signal
+import time
+from functools import partial
+
+import psutil
+
+from tests.e2e.service import until
+from tests.faults.servers import FAST, IMMEDIATE
+
+SECONDS = 12
+
+
+def plan_lanes(site, client, workloads):
+    """Lanes run side by side. A fault is a function of the time that it may take."""
+    database = partial(_stop_postgres, site.postgres, client)
+    return [
+        [partial(_kill, site.web, whole=True), partial(_kill, site.web, whole=False)],
+        [partial(_kill, site.worker, whole=True), partial(_kill, site.beat, whole=True)],
+        [partial(database, FAST), partial(database, IMMEDIATE)],
+        [lambda _: site.redis.flush(), partial(_stop_redis, site.redis)],
+        *(
+            [partial(_hang, api), partial(_answer, api, 429), partial(_answer, api, 500), partial(_lose, api)]
+            for api in workloads
+        ),
+    ]
+
+
+def run_lane(faults, random):
+    slot = SECONDS / len(faults)
+    for fault in random.sample(faults, len(faults)):
+        began, length = time.monotonic(), random.uniform(0.3, 1.5)
+        time.sleep(random.uniform(0, slot - length))
+        fault(length)
+        time.sleep(max(0, began + slot - time.monotonic()))
+
+
+def _kill(service, _seconds, *, whole):
+    """kill -9 all that the part's supervisor has started, or only its youngest process."""
+    processes = until(service.descendants, "a process to kill")
+    for process in processes if whole else processes[-1:]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _stop_postgres(postgres, client, mode, seconds):
+    postgres.stop(mode)
+    try:
+        time.sleep(seconds)
+        until(lambda: client.ask_once("GET", "/api/v1/namespaces", [503]) is not None, "a 503")
+    finally:
+        postgres.start()
+
+
+def _stop_redis(redis, seconds):
+    redis.stop(signal.SIGKILL)
+    time.sleep(seconds)
+    redis.start()
+
+
+@contextlib.contextmanager
+def _hooked(workload, hook, replacement):
+    usual = getattr(workload, hook)
+    setattr(workload, hook, replacement)
+    yield
+    setattr(workload, hook, usual)
+
+
+def _hang(workload, seconds):
+    """A call outlasts the service's timeout, and then still takes effect."""
+    with _hooked(workload, "before", lambda *_: time.sleep(6)):
+        time.sleep(seconds)
+
+
+def _answer(workload, status, seconds):
+    with _hooked(workload, "before", lambda *_: status):
+        time.sleep(seconds)
+
+
+def _lose(workload, seconds):
+    with _hooked(workload, "lose_reply", lambda method, _: method != "GET"):
+        time.sleep(seconds)

@@ -26,6 +26,12 @@ class Options:
     provisioned: bool | None = None
     dry_run: bool = False
     field_validation: str = "Warn"
+    may_dial: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedFault(Fault):
+    sentence: str  # the same with its place first, for a reader who has the files at hand
 
 
 @dataclass
@@ -34,6 +40,7 @@ class Applied:
     machines: list[Answer] = field(default_factory=list)
     members: list[Machine] = field(default_factory=list)  # those of its fleets, whose data stays unclaimed
     warnings: list[str] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)  # those that were not skipped, as in `objects`
 
 
 @dataclass(frozen=True)
@@ -55,16 +62,15 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
         item for document in documents if (item := _identify(document, options.namespace, result.warnings))
     ]
     _check_request(documents, items, options)
+    result.documents = [item.document for item in items]
     scope = locks.whole(*(item.namespace if item.kind.schema.namespaced else item.name for item in items))
-    with change(scope, dry_run=options.dry_run) as tx:
+    with change(scope, dry_run=options.dry_run, may_dial=options.may_dial) as tx:
         admitted = _admit_all(tx, items, options, result.warnings)
+        faults: list[tuple[_Item, Fault]] = []
         for item, stored in zip(items, admitted, strict=True):
-            try:
-                obj = _store(tx, item, stored, options)
-            except Refusal as refusal:
-                refusal.args = (f"{_locate(item.document)}: {refusal}",)
-                raise
-            result.objects.append((item.kind, item.version, obj))
+            with _gathering(faults, item):
+                result.objects.append((item.kind, item.version, _store(tx, item, stored, options)))
+            _refuse(faults)
         machines = [obj for _, _, obj in result.objects if isinstance(obj, Machine)]
         for machine in machines:
             serve(tx, machine)
@@ -102,15 +108,11 @@ def _list_members(result: Applied) -> list[Machine]:
     return [found[id_] for id_ in sorted(found.keys() - held)]
 
 
-def _locate(document: Document, path: str = "") -> str:
-    return f"document {document.number}, line {document.line_of(path) or document.line}"
-
-
 def _identify(document: Document, default_namespace: str, warnings: list[str]) -> _Item | None:
     value = objects.with_generated_name(document.value)
     api_version, kind_name, metadata = value.get("apiVersion"), value.get("kind"), value.get("metadata")
     if not (isinstance(api_version, str) and isinstance(kind_name, str) and api_version and kind_name):
-        raise Refusal(f"{_locate(document)}: an object needs an apiVersion and a kind")
+        raise Refusal(f"{document.locate()}: an object needs an apiVersion and a kind")
     metadata = metadata if isinstance(metadata, dict) else {}
     name, (group, _, version) = objects.text_of(metadata.get("name")), api_version.rpartition("/")
     kind = next((k for k in registry.KINDS if (k.schema.group, k.schema.kind) == (group, kind_name)), None)
@@ -123,7 +125,7 @@ def _identify(document: Document, default_namespace: str, warnings: list[str]) -
     if version not in kind.schema.versions:
         served = " and ".join(kind.schema.versions)
         raise Refusal(
-            f"{_locate(document, 'apiVersion')}: {kind_name} is served in {served}, not {printable(version)}"
+            f"{document.locate('apiVersion')}: {kind_name} is served in {served}, not {printable(version)}"
         )
     namespace = (
         objects.text_of(metadata.get("namespace")) or default_namespace if kind.schema.namespaced else ""
@@ -138,7 +140,7 @@ def _check_request(documents: Sequence[Document], items: Sequence[_Item], option
     for item in items:
         first = seen.setdefault((item.kind.model, item.namespace, item.name), item)
         if first is not item and item.name:
-            raise Refusal(f"{_locate(item.document)}: {item} is also in document {first.document.number}")
+            raise Refusal(f"{item.document.locate()}: {item} is also in {first.document.locate()}")
     clusters = sum(item.kind is registry.CLUSTER for item in items)
     if options.endpoint and clusters != 1:
         raise Refusal(f"?endpoint= is for the request's one Cluster, and this request holds {clusters}.")
@@ -151,7 +153,7 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
     admitted: dict[tuple[type[ApiObject], str, str], Json] = {}
     faults: list[tuple[_Item, Fault]] = []
     for item in items:
-        is_storable = "\0" not in item.namespace + item.name  # admission refuses the rest with a path
+        is_storable = (item.namespace + item.name).isprintable()  # admission refuses the rest with a path
         old = tx.get(item.kind.model, item.namespace, item.name) if is_storable else None
         with _gathering(faults, item):
             manifest = _merge(item, old, options)
@@ -161,11 +163,16 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
     for item in items:
         if stored := admitted.get((item.kind.model, item.namespace, item.name)):
             with _gathering(faults, item):
-                objects.check_object(tx, item.kind, stored, item.version, admitted)
+                old = tx.get(item.kind.model, item.namespace, item.name)
+                objects.check_object(tx, item.kind, old, stored, item.version, admitted)
+    _refuse(faults)
+    return list(admitted.values())
+
+
+def _refuse(faults: Sequence[tuple[_Item, Fault]]) -> None:
     if faults:
         first = faults[0][0]
         raise Invalid(first.kind.schema.kind, printable(first.name), [fault for _, fault in faults])
-    return list(admitted.values())
 
 
 @contextmanager
@@ -174,10 +181,11 @@ def _gathering(faults: list[tuple[_Item, Fault]], item: _Item) -> Iterator[None]
         yield
     except Invalid as invalid:
         for fault in invalid.faults:
-            where = _locate(item.document, fault.field)
-            faults.append((item, replace(fault, message=f"{fault.message} ({item}, {where})")))
+            where = item.document.locate(fault.field)
+            message, sentence = f"{fault.message} ({item}, {where})", f"{where}: {item}: {fault}"
+            faults.append((item, PlacedFault(fault.field, message, fault.reason, sentence=sentence)))
     except Refusal as refusal:
-        refusal.args = (f"{_locate(item.document)}: {refusal}",)
+        refusal.args = (f"{item.document.locate()}: {refusal}",)
         raise
 
 

@@ -26,7 +26,7 @@ from bootstrap_api.actions.joins import await_node
 from bootstrap_api.actions.machine_status import WAITING_FOR_BOOT, report_machine
 from bootstrap_api.actions.tokens import add_token, find_token
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import Cluster, KubeadmConfig, Machine
+from bootstrap_api.models import Cluster, Joiner, Json, KubeadmConfig, Machine
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Path
 
@@ -88,12 +88,23 @@ def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | Non
     (_join if cluster.initialized_at else _init)(tx, cluster, machine, config)
 
 
+def can_init(machine: Joiner, spec: Json) -> bool:
+    only_joins = (
+        "joinConfiguration" in spec and not {"initConfiguration", "clusterConfiguration"} & spec.keys()
+    )
+    return machine.control_plane and not only_joins
+
+
+def note_pki_layout(cluster: Cluster, settings: Json) -> None:
+    """Every control plane must keep its keys where the first does, even if its own config is silent."""
+    cluster.note(pkiLayout={key: settings[key] for key in ("certificatesDir", "etcd") if key in settings})
+
+
 def _init(tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig) -> None:
     spec = config.spec
-    can_init = "joinConfiguration" not in spec or {"initConfiguration", "clusterConfiguration"} & spec.keys()
-    if not (machine.control_plane and can_init):
+    if not can_init(machine, spec):
         # So that a fault shows now, and not after the wait.
-        gather_inputs(tx, cluster, machine, config, _join_path(machine))
+        gather_inputs(tx, cluster, machine, config, join_path(machine))
         raise waiting_for_control_plane(cluster)
     check_init_lock(tx, cluster, machine)
     inputs = gather_inputs(tx, cluster, machine, config, Path.INIT)
@@ -105,15 +116,14 @@ def _init(tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmCo
     if request_key_pairs(tx, cluster, machine, wanted, settings):
         raise Waiting(_GENERATING, "The cluster's keys are being generated. Ask again.")
     publish_data(tx, cluster, machine, config, replace(inputs, key_pairs=load_key_pairs(tx, cluster, wanted)))
-    # Every control plane must keep its keys where this one does, even if its own config is silent.
-    cluster.note(pkiLayout={key: settings[key] for key in ("certificatesDir", "etcd") if key in settings})
+    note_pki_layout(cluster, settings)
     record_event(tx, cluster, "InitLockAcquired", f'Machine "{machine.name}" is to run kubeadm init.')
     tx.wake(cluster)
     await_node(tx, cluster, machine, spec.get("initConfiguration", {}))
 
 
 def _join(tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmConfig) -> None:
-    inputs = add_discovery(tx, cluster, gather_inputs(tx, cluster, machine, config, _join_path(machine)))
+    inputs = add_discovery(tx, cluster, gather_inputs(tx, cluster, machine, config, join_path(machine)))
     if turns.is_paced(machine):
         turns.wait_for_turn(tx, machine)
         if not machine.turn_at:
@@ -131,5 +141,5 @@ def _wait_for_call(tx: Transaction, machine: Machine) -> None:
         raise Waiting(WAITING_FOR_BOOT, "Boot the host with its stub. Its data is made when it calls.")
 
 
-def _join_path(machine: Machine) -> Path:
+def join_path(machine: Joiner) -> Path:
     return Path.CONTROL_PLANE_JOIN if machine.control_plane else Path.WORKER_JOIN

@@ -67,11 +67,12 @@ def request_key_pairs(
     ]
     if not missing:
         return False
-    algorithm = settings.get("encryptionAlgorithm", pki.DEFAULT_ALGORITHM)
-    days = settings.get("caCertificateValidityPeriodDays", _CA_DAYS)
+    if tx.outcome.generated and tx.outcome.may_dial and not tx.outcome.answers:
+        machine.due_at = tx.now  # a client that waits for a topology's objects does not need their keys
+        return True
 
     def generate() -> Step:
-        pairs = {purpose: _generate(purpose, days, algorithm) for purpose in missing}
+        pairs = {purpose: generate_key_pair(purpose, settings) for purpose in missing}
         return locks.whole(cluster.namespace), lambda later: _store(later, cluster, machine, pairs)
 
     machine.due_at = tx.now + _GENERATION_TIME
@@ -138,7 +139,10 @@ def _missing(secret_names: list[str], *, initialized: bool) -> Waiting:
     )
 
 
-def _generate(purpose: Purpose, days: int, algorithm: str) -> KeyPair:
+def generate_key_pair(purpose: Purpose, settings: Json) -> KeyPair:
+    """`settings` is a clusterConfiguration."""
+    algorithm = settings.get("encryptionAlgorithm", pki.DEFAULT_ALGORITHM)
+    days = settings.get("caCertificateValidityPeriodDays", _CA_DAYS)
     if purpose is Purpose.SERVICE_ACCOUNT:
         return pki.generate_service_account_keys(algorithm)
     return pki.generate_ca(_COMMON_NAMES[purpose], days, algorithm)

@@ -1,8 +1,10 @@
 """Conditions: how an object says what it waits for."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import Fault
 from bootstrap_api.models import ApiObject, Json
 from bootstrap_api.models.base import format_time
 
@@ -12,9 +14,12 @@ _MESSAGE_CHARACTERS = 4096
 class Waiting(Exception):
     """Something cannot be done yet. The message tells the operator what to do."""
 
-    def __init__(self, reason: str, message: str, *, is_fault: bool = False) -> None:
+    def __init__(
+        self, reason: str, message: str, *, is_fault: bool = False, faults: Sequence[Fault] = ()
+    ) -> None:
         super().__init__(message)
         self.reason, self.is_fault = reason, is_fault
+        self.faults = faults  # those of a config that the message lists, with paths from its spec
 
 
 def find_condition(obj: ApiObject, type_: str) -> Json:

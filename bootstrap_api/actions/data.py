@@ -31,36 +31,37 @@ def read_data(secret: Secret) -> str:
     return str(secret.notes["data"].get("text") or (secret.read("value") or b"").decode())
 
 
+def render_data(inputs: Inputs, callback: Callback | None) -> Rendered:
+    """With a callback, the data that a stub fetches. Raises RenderError."""
+    rendered = render_fetched(inputs, callback) if callback else render_bootstrap(inputs)
+    if inputs.path is Path.INIT and not (
+        inputs.endpoint or section(inputs.spec, "clusterConfiguration").get("controlPlaneEndpoint")
+    ):
+        alone = "The Cluster has no controlPlaneEndpoint, so this data starts a cluster of one control plane."
+        return replace(rendered, warnings=(*rendered.warnings, alone))
+    return rendered
+
+
 def store_data(
     tx: Transaction, secret: Secret, inputs: Inputs, digest: str, *, reports: bool = True
 ) -> Rendered:
     """Render the data into the Secret: behind its stub if it has one. Raises Waiting for a faulty config."""
     stub = secret.notes.get("stub")
     try:
-        if stub:
-            rendered = render_fetched(inputs, Callback(stub["url"], stub["ca"], reports=reports))
-        else:
-            rendered = render_bootstrap(inputs)
+        rendered = render_data(inputs, Callback(stub["url"], stub["ca"], reports=reports) if stub else None)
     except RenderError as error:
         raise Waiting("InvalidConfig", f'KubeadmConfig "{secret.name}": {error}', is_fault=True) from None
-    warnings = list(rendered.warnings)
-    if inputs.path is Path.INIT and not (
-        inputs.endpoint or section(inputs.spec, "clusterConfiguration").get("controlPlaneEndpoint")
-    ):
-        warnings.append(
-            "The Cluster has no controlPlaneEndpoint, so this data starts a cluster of one control plane."
-        )
     if not stub:
         secret.fill(inputs.cluster_name, {"value": rendered.data, "format": rendered.format})
     data = {
         "inputs": digest,
         "holdsKeys": inputs.path is not Path.WORKER_JOIN or reads_cluster_keys(inputs.spec),
         "size": 0 if stub else len(rendered.data.encode()),
-        "warnings": warnings,
+        "warnings": list(rendered.warnings),
     }
     secret.note(data={**data, "text": rendered.data} if stub else data)
     tx.save(secret)
-    return replace(rendered, warnings=tuple(warnings))
+    return rendered
 
 
 def publish_data(

@@ -1,6 +1,5 @@
 """A request's or a file's bytes, as objects."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -10,9 +9,8 @@ from typing import Any
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.json_text import DuplicateKey, NotJSON, parse_json
+from bootstrap_api.schema.paths import parse_path
 from bootstrap_api.schema.yaml_stream import Place, read_stream
-
-_STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
 
 # A function, because finding the lines of JSON takes a second parse that only a refusal needs.
 _FindPlace = Callable[[], Place]
@@ -23,6 +21,7 @@ class Document:
     value: dict[str, Any] = field(repr=False)
     number: int  # from 1, counting each item of a List and no empty document
     _place: _FindPlace = field(repr=False, compare=False)
+    file: str = ""
 
     @property
     def line(self) -> int:
@@ -31,13 +30,16 @@ class Document:
     def line_of(self, field_path: str) -> int | None:
         """The line of `spec.files[2].path`, or of the nearest thing around it that was written."""
         start = place = self._place()
-        for bracketed, name in _STEP.findall(field_path):
-            step, inner = bracketed or name, place.inner or {}
-            found = inner.get(step) or (inner.get(int(step)) if step.isdecimal() else None)
-            if found is None:
+        for step in parse_path(field_path):
+            inner = place.inner or {}
+            if (found := inner.get(step) or inner.get(str(step))) is None:
                 break
             place = found
         return None if place is start else place.line
+
+    def locate(self, field_path: str = "") -> str:
+        where = f"document {self.number}, line {self.line_of(field_path) or self.line}"
+        return f"{self.file}, {where}" if self.file else where
 
 
 def read_documents(data: bytes) -> list[Document]:
@@ -45,13 +47,16 @@ def read_documents(data: bytes) -> list[Document]:
     documents: list[Document] = []
     for root, root_place in _roots(data, keep_text=True):
         for value, place in _flatten(root, root_place):
-            number = len(documents) + 1
-            if number > limits.OBJECTS_PER_APPLY:
-                raise TooLarge(f"more objects than the limit of {limits.OBJECTS_PER_APPLY:,} in one apply")
+            check_object_count(number := len(documents) + 1)
             if not isinstance(value, dict):
                 raise Refusal(f"document {number}, line {place().line}: not an object with a kind")
             documents.append(Document(value, number, place))
     return documents
+
+
+def check_object_count(count: int) -> None:
+    if count > limits.OBJECTS_PER_APPLY:
+        raise TooLarge(f"more objects than the limit of {limits.OBJECTS_PER_APPLY:,} in one apply")
 
 
 def read_object(data: bytes) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Where a value sits in an object."""
 
+import re
 from typing import Any
 
 Path = tuple[str | int, ...]
 
 _SHOWN_CHARACTERS = 320
+_STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
 
 
 class Key(str):
@@ -25,6 +27,13 @@ def format_path(path: Path) -> str:
         f"[{printable(str(step))}]" if isinstance(step, int | Key) else f".{printable(step)}" for step in path
     )
     return "".join(steps).removeprefix(".")
+
+
+def parse_path(text: str) -> Path:
+    """The steps of `spec.files[2].path`."""
+    return tuple(
+        name or (int(inner) if inner.isdecimal() else Key(inner)) for inner, name in _STEP.findall(text)
+    )
 
 
 def look_up(value: Any, dotted_path: str) -> Any:

@@ -1,11 +1,10 @@
-from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
-from django.db import connection
+from django.core.management import CommandParser
 
 from bootstrap_api.actions import access
-from bootstrap_api.management.base import OperatorCommand
+from bootstrap_api.management.base import OperatorCommand, require_store
+from bootstrap_api.management.terminal import format_table
 from bootstrap_api.models import ApiToken, Role
 
 
@@ -23,7 +22,7 @@ class Command(OperatorCommand):
         verbs.add_parser("revoke", help="end a token at once").add_argument("name")
 
     def handle(self, *, verb: str, **options: Any) -> None:
-        _require_store()
+        require_store()
         if verb == "create":
             fields = {key: options[key] for key in ("name", "role", "namespace", "cluster")}
             self.stdout.write(access.create_api_token(**fields))
@@ -37,15 +36,4 @@ class Command(OperatorCommand):
         for token in ApiToken.objects.order_by("name"):
             cluster = f"{token.namespace}/{token.cluster}" if token.cluster else "-"
             rows.append((token.name, token.role, cluster, f"{token.created_at:%Y-%m-%dT%H:%M:%SZ}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _require_store() -> None:
-    # Connecting would make an empty SQLite file, and with the caller's umask.
-    is_absent = connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists()
-    if is_absent or ApiToken._meta.db_table not in connection.introspection.table_names():
-        raise CommandError(
-            "There is no store yet. Start `serve` once with this BOOTSTRAP_API_DATA_DIR and DATABASE_URL."
-        )
+        self.stdout.write(format_table(rows))

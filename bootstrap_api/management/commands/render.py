@@ -1,0 +1,143 @@
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path as FilePath
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from bootstrap_api import limits
+from bootstrap_api.actions import locks
+from bootstrap_api.actions.apply import Options, PlacedFault
+from bootstrap_api.actions.change import change
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.errors import Invalid, Refusal, TooLarge
+from bootstrap_api.management.base import OperatorCommand
+from bootstrap_api.management.rehearsal.rehearse import Rehearsal
+from bootstrap_api.management.rehearsal.store import apply_privately, private_store
+from bootstrap_api.management.rehearsal.subjects import choose_subject, list_subjects, name_subject
+from bootstrap_api.management.terminal import escape_controls, format_table
+from bootstrap_api.render.inputs import Path
+from bootstrap_api.schema.documents import Document, check_object_count, read_documents
+from bootstrap_api.schema.endpoint import parse_endpoint
+
+_FAULTY = 1
+_MISUSED = 2  # as argparse has it
+
+
+class Command(OperatorCommand):
+    help = (
+        "Check manifests with no server or database. With --machine, print that machine's data, "
+        "with throwaway secrets."
+    )
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("files", nargs="+", metavar="FILE", help="YAML or JSON; - is standard input")
+        parser.add_argument(
+            "-m",
+            "--machine",
+            metavar="[KIND/]NAME",
+            help="a Machine, or a fleet as in MachineDeployment/md-0",
+        )
+        parser.add_argument("--path", choices=[path.value for path in Path], help="default: init, if it can")
+        parser.add_argument("--endpoint", metavar="HOST:PORT", help="the control plane of the one Cluster")
+        parser.add_argument("-n", "--namespace", default="default", help="for objects that name none")
+        parser.add_argument(
+            "--placeholders", action="store_true", help="stand in for Secrets that are missing"
+        )
+        parser.add_argument("--strict", action="store_true", help="an unknown field is a fault")
+
+    def handle(self, *, files: list[str], machine: str | None, path: str | None, **options: Any) -> None:
+        if path and machine is None:
+            raise CommandError("--path needs --machine.", returncode=_MISUSED)
+        try:
+            request = Options(
+                namespace=options["namespace"] or "default",
+                endpoint=None if options["endpoint"] is None else parse_endpoint(options["endpoint"]),
+            )
+            documents = _read_files(files)
+            with private_store():
+                origins, warnings = apply_privately(documents, request)
+                with change(locks.whole(), dry_run=True, may_dial=False) as tx:
+                    rehearsal = Rehearsal(tx, origins, placeholders=options["placeholders"])
+                    for warning in warnings:  # under `Strict`, the apply would stop at the first object
+                        is_fault = options["strict"] and '": unknown field "' in warning
+                        (rehearsal.faults if is_fault else rehearsal.warnings)[warning] = None
+                    if machine is None:
+                        output = _check_all(tx, rehearsal)
+                    else:
+                        output = _render_one(tx, rehearsal, machine, request.namespace, path)
+        except Refusal as refusal:
+            self._tell("error", _explain(refusal))
+            sys.exit(_FAULTY)
+        self._tell("warning", rehearsal.warnings)
+        self._tell("error", rehearsal.faults)
+        sys.stdout.buffer.write(output.encode())  # the data is UTF-8, whatever the locale
+        sys.stdout.flush()
+        if rehearsal.faults:
+            sys.exit(_FAULTY)
+
+    def _tell(self, level: str, messages: Iterable[str]) -> None:
+        style = self.style.ERROR if level == "error" else self.style.WARNING
+        for message in messages:
+            self.stderr.write(f"{level}: {escape_controls(message)}", style if self.stderr.isatty() else str)
+
+
+def _read_files(names: Sequence[str]) -> list[Document]:
+    """Together they are one request, and have its limits."""
+    documents: list[Document] = []
+    room = limits.REQUEST_BYTES
+    for name in names:
+        shown = "standard input" if name == "-" else name
+        try:
+            if name == "-":
+                data = sys.stdin.buffer.read(room + 1)
+            else:
+                with FilePath(name).open("rb") as file:
+                    data = file.read(room + 1)
+            if (room := room - len(data)) < 0:
+                raise TooLarge(
+                    f"more than the limit of {limits.REQUEST_BYTES // limits.MIB} MiB in one apply"
+                )
+            documents += [replace(document, file=shown) for document in read_documents(data)]
+            check_object_count(len(documents))
+        except OSError as error:
+            raise Refusal(f"{shown}: {error.strerror}") from None
+        except Refusal as refusal:
+            separator = ", " if str(refusal).startswith(("document ", "line ")) else ": "
+            raise Refusal(f"{shown}{separator}{refusal}") from None
+    if not documents:
+        raise Refusal(f"There is no object in {', '.join(names)}.")
+    return documents
+
+
+def _check_all(tx: Transaction, rehearsal: Rehearsal) -> str:
+    rehearsal.check_topologies()
+    rows = [("NAMESPACE", "MACHINE", "PATH", "FORMAT", "RESULT")]
+    for subject in list_subjects(tx):
+        identity, known = (subject.namespace, name_subject(tx, subject)), len(rehearsal.faults)
+        results = rehearsal.run(subject, every=True)
+        for path, data in results.items():
+            rows.append((*identity, path, data.format, "ok") if data else (*identity, path, "-", "fault"))
+        if not results:
+            rows.append((*identity, "-", "-", "fault" if len(rehearsal.faults) > known else "own data"))
+    if len(rows) == 1:
+        return "" if rehearsal.faults else "The objects are valid. None of them is a machine.\n"
+    return format_table(rows) + "\n"
+
+
+def _render_one(tx: Transaction, rehearsal: Rehearsal, name: str, namespace: str, path: str | None) -> str:
+    try:
+        subject = choose_subject(tx, name, namespace)
+    except Refusal as refusal:
+        rehearsal.check_topologies()  # which may be why it is not there
+        rehearsal.faults[str(refusal)] = None
+        return ""
+    results = rehearsal.run(subject, Path(path) if path else None, every=False)
+    return "".join(rendered.data for rendered in results.values() if rendered and not rehearsal.faults)
+
+
+def _explain(refusal: Refusal) -> list[str]:
+    if not isinstance(refusal, Invalid):
+        return [str(refusal).replace("?endpoint=", "--endpoint")]
+    return [fault.sentence if isinstance(fault, PlacedFault) else str(fault) for fault in refusal.faults]

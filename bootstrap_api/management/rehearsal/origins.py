@@ -1,0 +1,57 @@
+"""Where in the user's files a stored object, or one of its fields, was written."""
+
+import re
+from collections import defaultdict
+
+from bootstrap_api.actions.apply import Applied
+from bootstrap_api.actions.registry import KINDS
+from bootstrap_api.errors import Fault
+from bootstrap_api.models import ApiObject, Cluster
+from bootstrap_api.schema.documents import Document
+from bootstrap_api.schema.paths import format_path, parse_path
+
+_KIND_OF = {kind.model: kind for kind in KINDS}
+_ABOUT_AN_OBJECT = re.compile(r'(\w+) "([^"]+)": (?:unknown field "(.*)"$|([^ ]+): )?')
+
+
+class Origins:
+    def __init__(self, applied: Applied) -> None:
+        self._written = {
+            (kind.model, obj.namespace, obj.name): (document, version)
+            for (kind, version, obj), document in zip(applied.objects, applied.documents, strict=True)
+        }
+        self._documents: dict[tuple[str, str], list[Document]] = defaultdict(list)
+        for (model, _, name), (document, _) in self._written.items():
+            self._documents[model.__name__, name].append(document)
+
+    def place_warning(self, warning: str) -> str | None:
+        """One of the apply's, which names no namespace. None if it is about an object that was generated."""
+        if not (about := _ABOUT_AN_OBJECT.match(warning)):
+            return warning
+        documents = self._documents.get((about[1], about[2]))
+        if not documents:
+            return None
+        return (
+            f"{documents[0].locate(about[3] or about[4] or '')}: {warning}"
+            if len(documents) == 1
+            else warning
+        )
+
+    def explain(self, obj: ApiObject, fault: Fault) -> str:
+        """The fault's path is the stored form's, and is given back as the document's version spells it."""
+        subject = f'{type(obj).__name__} "{obj.name}"'
+        if written := self._written.get((type(obj), obj.namespace, obj.name)):
+            document, version = written
+            locate = _KIND_OF[type(obj)].schema.report_for(version).locate
+            field = format_path(locate(parse_path(fault.field)))
+            where = document.locate(field)
+        else:
+            cluster = obj.notes["topology"]["cluster"]
+            where = self._written[Cluster, obj.namespace, cluster][0].locate("spec.topology")
+            subject, field = f'Cluster "{cluster}", in a {type(obj).__name__} of its topology', fault.field
+        return ": ".join(filter(None, (where, subject, field, fault.message)))
+
+    def explain_config(self, holder: ApiObject, fault: Fault) -> str:
+        """For a path that starts at the KubeadmConfig's spec that the object holds."""
+        field = ".".join(filter(None, (*_KIND_OF[type(holder)].config_at, fault.field)))
+        return self.explain(holder, Fault(field, fault.message))

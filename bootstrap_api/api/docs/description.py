@@ -1,0 +1,313 @@
+"""The OpenAPI description of every `/v1` route."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from bootstrap_api import limits
+from bootstrap_api.api.docs import examples
+from bootstrap_api.api.docs.schemas import describe_messages, describe_objects, refer
+from bootstrap_api.api.parameters import MAX_WAIT_SECONDS
+from bootstrap_api.models import Json
+
+_NAMESPACE = "/v1/namespaces/{namespace}"
+_JSON, _YAML = "application/json", "application/yaml"
+_TEXT = {"type": "string"}
+
+_INTRODUCTION = """\
+Send Cluster API manifests, and get each machine's cloud-init or Ignition data back. These are the shortcuts \
+under `/v1`. The objects themselves are at Kubernetes' own paths, which `/openapi/v3` describes to kubectl.
+
+Every route takes an API token as `Authorization: Bearer TOKEN`. An `admin` may do everything, and each \
+route names the other roles that may call it. A body is read as JSON or YAML, whatever its `Content-Type`."""
+
+_QUERY: dict[str, tuple[Json, str]] = {
+    "wait": (
+        {"type": "number", "minimum": 0, "maximum": MAX_WAIT_SECONDS, "default": 0},
+        "Hold the request for up to this many seconds, until the data is ready.",
+    ),
+    "dryRun": ({**_TEXT, "enum": ["All", "true"]}, "Check and answer, but store nothing and give no data."),
+    "fieldValidation": (
+        {**_TEXT, "enum": ["Warn", "Strict", "Ignore"], "default": "Warn"},
+        "What an unknown field gets: a warning, a 400 or nothing.",
+    ),
+    "namespace": ({**_TEXT, "default": "default"}, "For the objects that name none."),
+    "endpoint": (
+        {**_TEXT, "pattern": r"^(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):[0-9]{1,5}$"},
+        "`HOST:PORT` of the control plane of the request's one Cluster. It wins over the "
+        "manifest, and a later "
+        "apply without it keeps it.",
+    ),
+    "provisioned": (
+        {"type": "boolean"},
+        "Whether the infrastructure of the request's Clusters exists. A later apply without it keeps it.",
+    ),
+}
+_FAILURES = {
+    400: "A parameter or the body cannot be read.",
+    401: "The token is missing or unknown.",
+    403: "The token's role may not do this.",
+    404: "The object in the path does not exist.",
+    409: "It contradicts what is stored. The message says how.",
+    413: f"Past a limit: {limits.REQUEST_BYTES // limits.MIB} MiB a request, "
+    f"{limits.OBJECT_BYTES / limits.MIB:g} MiB an object, {limits.OBJECTS_PER_APPLY:,} objects an apply.",
+    422: "Fields are faulty. `details.causes` lists them all.",
+    503: "Not yet: the data waits, or the database is away. Ask again after `Retry-After` seconds.",
+}
+_ALWAYS = (400, 401, 403, 503)
+_DATA = {
+    "description": "cloud-config as text, or Ignition as JSON.",
+    "content": {"text/plain": {"schema": _TEXT}, _JSON: {"schema": {"type": "object"}}},
+}
+
+
+def _json(schema: str, description: str) -> Json:
+    return {"description": description, "content": {_JSON: {"schema": refer(schema)}}}
+
+
+def _body(schema: Json, bodies: Json) -> Json:
+    shown = {
+        summary.lower().replace(",", "").replace(" ", "-"): {"summary": summary, "value": value}
+        for summary, value in bodies.items()
+    }
+    return {
+        "required": True,
+        "content": {_JSON: {"schema": schema, "examples": shown}, _YAML: {"schema": schema}},
+    }
+
+
+@dataclass(frozen=True)
+class _Operation:
+    id: str
+    method: str
+    path: str
+    summary: str
+    description: str
+    replies: dict[int, Json]
+    names: Json = field(default_factory=dict)  # each path parameter's example, besides the namespace
+    query: Sequence[str] = ("wait",)
+    failures: Sequence[int] = ()
+    body: Json | None = None
+
+
+def _cluster_operations() -> Iterator[_Operation]:
+    yield _Operation(
+        "apply",
+        "post",
+        "/v1/apply",
+        "Apply manifests",
+        "Creates or updates every object, all or nothing, in v1beta1 or v1beta2. Kinds that "
+        "are not served are "
+        "skipped with a warning. The same request again changes nothing.",
+        {200: _json("Applied", "Everything was stored.")},
+        query=("namespace", "endpoint", "provisioned", "wait", "dryRun", "fieldValidation"),
+        failures=(409, 413, 422),
+        body=_body(refer("Manifests"), examples.MANIFESTS),
+    )
+    yield _Operation(
+        "registerMachine",
+        "post",
+        f"{_NAMESPACE}/clusters/{{cluster}}/machines",
+        "Register or claim a machine",
+        "Makes a Machine and its KubeadmConfig, or claims a free Machine of a fleet, and "
+        "answers with the data "
+        "if it is ready. A different request under the same name, or a claim on a full fleet, is a 409. A "
+        "`registrar` may, for workers of its cluster, from a template or a fleet.",
+        {
+            201: _json("Answer", "The machine is new."),
+            200: _json("Answer", "The same request was made before."),
+        },
+        {"cluster": "demo"},
+        ("wait", "dryRun", "fieldValidation"),
+        (409, 413, 422),
+        _body({"anyOf": [refer("Registration"), refer("Claim")]}, examples.REGISTRATIONS),
+    )
+    yield _Operation(
+        "getKubeconfig",
+        "get",
+        f"{_NAMESPACE}/clusters/{{name}}/kubeconfig",
+        "Get an admin kubeconfig",
+        "For the workload cluster, good for an hour. It waits for an endpoint and a CA, and "
+        "is a 409 where the "
+        "service lacks the CA's key.",
+        {200: {"description": "A kubeconfig.", "content": {_YAML: {"schema": {"type": "object"}}}}},
+        {"name": "demo"},
+        (),
+        (409,),
+    )
+
+
+def _machine_operations() -> Iterator[_Operation]:
+    registered, machine = (
+        f"{_NAMESPACE}/clusters/{{cluster}}/machines/{{name}}",
+        f"{_NAMESPACE}/machines/{{name}}",
+    )
+    yield _Operation(
+        "getMachine",
+        "get",
+        registered,
+        "Read a machine and its data",
+        "The answer of its registration, as it is now. Data that a reply has carried is never made again. A "
+        "`viewer` may, and gets no data; a `registrar` may, for the machines that it registered.",
+        {200: _json("Answer", "Also while the data waits.")},
+        {"cluster": "demo", "name": "cp-0"},
+    )
+    yield _Operation(
+        "getMachineData",
+        "get",
+        f"{machine}/bootstrap-data",
+        "Get a machine's data alone",
+        "Ready to be its user-data; under stub delivery, the stub. While it waits, the reply "
+        "is a 503 with the "
+        "reason. A `registrar` may, for the machines that it registered.",
+        {200: _DATA},
+        {"name": "cp-0"},
+    )
+    yield _Operation(
+        "revokeToken",
+        "delete",
+        f"{machine}/token",
+        "Revoke a join token",
+        "The machine gets no other until it is reset. It is a 409 where the service made no token for it.",
+        {200: _json("AnswerWithWarnings", "The token is revoked.")},
+        {"name": "worker-0"},
+        ("dryRun",),
+        (409,),
+    )
+    yield _Operation(
+        "resetMachine",
+        "post",
+        f"{machine}/reset",
+        "Reset a machine",
+        "Its host is being reinstalled: forgets the join, and issues a new token, boot "
+        "credential and data. It "
+        "is a 409 while paused.",
+        {200: _json("AnswerWithWarnings", "With the new data, if it is ready.")},
+        {"name": "worker-0"},
+        ("wait", "dryRun"),
+        (409,),
+    )
+    yield _Operation(
+        "removeMachine",
+        "delete",
+        registered,
+        "Remove a machine",
+        "With its config, data and token. Its host and its Node are left alone. A `registrar` may, for the "
+        "machines that it registered.",
+        {200: _json("Removed", "It is gone.")},
+        {"cluster": "demo", "name": "worker-0"},
+        ("dryRun",),
+    )
+
+
+def _fleet_operations(kind: str, example: str, data: str, reset: str) -> Iterator[_Operation]:
+    path, names = f"{_NAMESPACE}/{kind.lower()}s/{{name}}", {"name": example}
+    reply = {200: _json("NamedBootstrap", "Also while the data waits.")}
+    yield _Operation(f"get{kind}", "get", path, f"Read a {kind}'s user-data", data, reply, names)
+    yield _Operation(
+        f"get{kind}Data",
+        "get",
+        f"{path}/bootstrap-data",
+        f"Get a {kind}'s user-data alone",
+        "The same, as the whole body. While it waits, the reply is a 503 with the reason.",
+        {200: _DATA},
+        names,
+    )
+    yield _Operation(
+        f"reset{kind}",
+        "post",
+        f"{path}/reset",
+        f"Reset a {kind}",
+        reset,
+        reply,
+        names,
+        ("wait", "dryRun"),
+        (409,),
+    )
+
+
+def _operations() -> dict[str, list[_Operation]]:
+    return {
+        "Clusters": [*_cluster_operations()],
+        "Machines": [*_machine_operations()],
+        "Fleets": [
+            *_fleet_operations(
+                "MachineDeployment",
+                "md-0",
+                "One stub for all of its hosts. With it, each host claims a Machine at boot.",
+                "Replaces the credential in the stub. Machines that were claimed keep their own.",
+            ),
+            *_fleet_operations(
+                "MachinePool",
+                "pool-0",
+                "One document for all of its hosts: join data whose token is replaced at half its life, or a "
+                "stub that always leads to a live token.",
+                "Replaces its credential and deletes its tokens. It is a 409 while paused.",
+            ),
+        ],
+    }
+
+
+def _describe_operation(operation: _Operation, tag: str) -> Json:
+    names = {"namespace": "default", **operation.names} if operation.names else {}
+    in_path = [
+        {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "schema": {**_TEXT, "minLength": 1},
+            "example": example,
+        }
+        for name, example in names.items()
+    ]
+    in_query = [
+        {"name": name, "in": "query", "schema": _QUERY[name][0], "description": _QUERY[name][1]}
+        for name in operation.query
+    ]
+    warning = {"Warning": {"description": 'Each as `299 - "text"`.', "schema": _TEXT}}
+    failures = sorted({*_ALWAYS, *operation.failures, *([404] if names else [])})
+    return {
+        "operationId": operation.id,
+        "tags": [tag],
+        "summary": operation.summary,
+        "description": operation.description,
+        "parameters": in_path + in_query,
+        **({"requestBody": operation.body} if operation.body else {}),
+        "responses": {
+            **{str(code): {**reply, "headers": warning} for code, reply in operation.replies.items()},
+            **{str(code): {"$ref": f"#/components/responses/{code}"} for code in failures},
+        },
+    }
+
+
+def _describe_failures() -> Json:
+    failures = {str(code): _json("Failure", description) for code, description in _FAILURES.items()}
+    failures["503"]["headers"] = {"Retry-After": {"required": True, "schema": {"type": "integer"}}}
+    return failures
+
+
+def list_operations() -> Iterator[tuple[str, str, Json]]:
+    """Each with its method and path, in the order in which their examples work."""
+    for tag, operations in _operations().items():
+        for operation in operations:
+            yield operation.method, operation.path, _describe_operation(operation, tag)
+
+
+@cache
+def describe_api() -> Json:
+    paths: Json = {}
+    for method, path, operation in list_operations():
+        paths.setdefault(path, {})[method] = operation
+    return {
+        "openapi": "3.0.3",
+        "info": {"title": "bootstrap-api", "version": "1", "description": _INTRODUCTION},
+        "servers": [{"url": "/"}],
+        "security": [{"token": []}],
+        "tags": [{"name": tag} for tag in _operations()],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "responses": _describe_failures(),
+            "schemas": describe_messages() | describe_objects(),
+        },
+    }

@@ -1,0 +1,164 @@
+"""The JSON of requests and replies. That of objects and registrations is derived from their schemas."""
+
+from functools import cache
+
+from bootstrap_api import limits
+from bootstrap_api.actions.registry import KINDS, MACHINE
+from bootstrap_api.api.kube.openapi import describe_node
+from bootstrap_api.models import Json
+from bootstrap_api.schema.kind import Schema
+from bootstrap_api.schema.registration import CLAIM, REGISTRATION
+
+_REQUEST_FIELDS = {
+    "name": "The host's name. A registration also gives it to the Machine and its KubeadmConfig.",
+    "role": "In a claim, it must be the fleet's.",
+    "version": "The Kubernetes version, such as `v1.34.3`.",
+    "configTemplate": "The name of a KubeadmConfigTemplate. Not together with `config`.",
+    "config": "A v1beta2 KubeadmConfig's `spec`. With neither this nor a template, the spec is empty.",
+    "from": "`MachineDeployment/NAME`, `MachineSet/NAME` or `KubeadmControlPlane/NAME`.",
+    "labels": "For the Machine. One that contradicts the role is refused.",
+    "annotations": "For the Machine, such as `bootstrap-api/delivery: stub`.",
+}
+
+
+def refer(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _text(description: str, *choices: str) -> Json:
+    return {"type": "string", "description": description, **({"enum": list(choices)} if choices else {})}
+
+
+def _list(item: Json, description: str) -> Json:
+    return {"type": "array", "items": item, "description": description}
+
+
+def _record(description: str, required: Json, optional: Json | None = None) -> Json:
+    return {
+        "type": "object",
+        "description": description,
+        "properties": required | (optional or {}),
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _describe_kind(schema: Schema) -> Json:
+    version = schema.versions[0]
+    described = describe_node(schema.shape(version), (schema.kind,))
+    identity = {
+        "apiVersion": {"type": "string", "enum": [schema.api_version(version)]},
+        "kind": {"type": "string", "enum": [schema.kind]},
+    }
+    return {
+        **described,
+        "properties": described["properties"] | identity,
+        "required": sorted({*described.get("required", ()), *identity}),
+    }
+
+
+def _describe_request(description: str, derived: Json) -> Json:
+    fields = {
+        name: {**each, "description": _REQUEST_FIELDS[name]} for name, each in derived["properties"].items()
+    }
+    return {**derived, "description": description, "properties": fields}
+
+
+def describe_objects() -> Json:
+    """Every kind, in its preferred version."""
+    return {kind.schema.kind: _describe_kind(kind.schema) for kind in KINDS}
+
+
+@cache
+def describe_messages() -> Json:
+    any_object = {
+        "type": "object",
+        "description": "An object of any kind and version. `kubectl explain` describes each.",
+        "properties": {"apiVersion": {"type": "string"}, "kind": {"type": "string"}},
+        "required": ["apiVersion", "kind"],
+    }
+    manifest = {"anyOf": [*(refer(kind.schema.kind) for kind in KINDS), refer("Object")]}
+    manifests = {"type": "array", "items": manifest, "maxItems": limits.OBJECTS_PER_APPLY}
+    warnings = _list({"type": "string"}, "What the `Warning` header holds, in full.")
+    answer = {
+        "name": _text("The host's name."),
+        "machine": refer(MACHINE.schema.kind),
+        "bootstrap": refer("Bootstrap"),
+    }
+    head = {"kind": _text("", "Status"), "apiVersion": _text("", "v1"), "metadata": {"type": "object"}}
+    cause = _record(
+        "One faulty field.",
+        {
+            "field": _text("Its path as it was sent, such as `spec.files[2].path`."),
+            "message": _text("What is wrong. After an apply, also the object, document and line."),
+            "reason": _text("Kubernetes' word for it, such as `FieldValueRequired`."),
+        },
+    )
+    fields = {"name": _text("The first faulty object."), "kind": _text("Its kind.")}
+    removed = {key: {"type": "string"} for key in ("name", "group", "kind", "uid")}
+    return {
+        "Manifests": {
+            "description": "A YAML stream, one object, a JSON array or a List.",
+            "anyOf": [refer("List"), manifests, *manifest["anyOf"]],
+        },
+        "List": {
+            "type": "object",
+            "description": "Several objects in one document.",
+            "properties": {"apiVersion": _text("", "v1"), "kind": _text("", "List"), "items": manifests},
+            "required": ["kind", "items"],
+        },
+        "Object": any_object,
+        "Registration": _describe_request("A new machine.", describe_node(REGISTRATION, ())),
+        "Claim": _describe_request("A free Machine of a fleet, for one host.", describe_node(CLAIM, ())),
+        "Bootstrap": _record(
+            "A machine's data, or why it waits.",
+            {
+                "ready": {"type": "boolean", "description": "Whether there is data."},
+                "reason": _text("`Ready`, or what it waits for, such as `WaitingForControlPlane`."),
+                "message": _text("What to do about the wait. Beside ready data, its warnings."),
+            },
+            {
+                "format": _text("`cloud-config` or `ignition`. Empty without data."),
+                "data": _text(
+                    "The user-data, or the stub, as text. Empty while it waits, for a viewer "
+                    "and in a dry run."
+                ),
+                "bootURL": _text("Under stub delivery, where the host calls. It holds a credential."),
+            },
+        ),
+        "Applied": _record(
+            "What an apply stored.",
+            {
+                "objects": _list(refer("Object"), "Each in the version that it was sent in."),
+                "warnings": warnings,
+                "machines": _list(
+                    refer("NamedBootstrap"), "Only the Machines that the request itself holds have `data`."
+                ),
+            },
+        ),
+        "NamedBootstrap": _record(
+            "The data of a Machine or a fleet.", {"name": _text("Its name."), "bootstrap": refer("Bootstrap")}
+        ),
+        "Answer": _record("A machine and its data.", answer),
+        "AnswerWithWarnings": _record("A machine after a change.", {**answer, "warnings": warnings}),
+        "Removed": _record(
+            "A Kubernetes Status.",
+            {
+                **head,
+                "status": _text("", "Success"),
+                "details": _record("The Machine.", removed),
+                "warnings": warnings,
+            },
+        ),
+        "Failure": _record(
+            "A Kubernetes Status. Every error is one.",
+            {
+                **head,
+                "status": _text("", "Failure"),
+                "code": {"type": "integer", "description": "The HTTP status."},
+                "reason": _text("For programs. With a 503, what the data waits for."),
+                "message": _text("For people."),
+            },
+            {"details": _record("With a 422.", {**fields, "causes": _list(cause, "Every faulty field.")})},
+        ),
+    }

@@ -61,13 +61,13 @@ def report_admission(admitted: Admitted, field_validation: str, subject: str = "
 
 
 def check_object(
-    tx: Transaction, kind: Kind, stored: Json, version: str, arriving: Arriving | None = None
+    tx: Transaction, kind: Kind, old: ApiObject | None, stored: Json, version: str, arriving: Arriving
 ) -> None:
     """The part of a client's admission that needs other objects. It comes before the object is written."""
     if kind.check is None:
         return
     name, report = stored["metadata"]["name"], kind.schema.report_for(version)
-    kind.check(tx, stored, tx.get(kind.model, stored["metadata"]["namespace"], name), arriving or {}, report)
+    kind.check(tx, stored, old, arriving, report)
     tx.outcome.warnings += conclude(stored, report, kind.schema.kind, name).warnings
 
 

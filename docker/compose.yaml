@@ -4,6 +4,11 @@ name: bootstrap-api
 x-service: &service
   build: {context: .., dockerfile: docker/Dockerfile}
   restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: {driver: local} # which rotates: there is a line for every request
   environment:
     DATABASE_URL_FILE: /run/secrets/database-url
     CELERY_BROKER_URL: redis://redis:6379/0
@@ -20,18 +25,19 @@ services:
   web:
     <<: *service
     command: [serve, --only, web, --bind, "0.0.0.0:8443"]
+    healthcheck: {test: [CMD, healthcheck, web, "8443"]}
     ports: ["8443:8443"]
     volumes: ["data:/data"]
 
   worker:
     <<: *service
     command: [serve, --only, worker]
-    healthcheck: {disable: true} # the image's check asks the web server
+    healthcheck: {test: [CMD, healthcheck, worker]}
 
   beat:
     <<: *service
     command: [serve, --only, beat]
-    healthcheck: {disable: true}
+    healthcheck: {test: [CMD, healthcheck, beat]}
 
   postgres:
     image: postgres:15

@@ -64,7 +64,7 @@ def count_values() -> Counter[bytes]:
     """How many stored values each key has sealed, by its header."""
     counts = Counter[bytes]()
     for model in sealed_models():
-        for header, count in _with_header(model).values_list("header").annotate(Count("*")):
+        for header, count in _with_header(model).values_list("header").annotate(count=Count("*")):
             counts[bytes(header)] += count
     return counts
 

@@ -41,7 +41,7 @@ _CLUSTER_STATES = {
 def count_machines() -> tuple[Counter[str], Counter[str]]:
     """By state, and those that have not joined by the reason of their Ready condition."""
     states, reasons = Counter(dict.fromkeys(_MACHINE_STATES, 0)), Counter[str]()
-    groups = Machine.objects.values_list(_first_of(**_MACHINE_STATES), "reason").annotate(Count("*"))
+    groups = Machine.objects.values_list(_first_of(**_MACHINE_STATES), "reason").annotate(count=Count("*"))
     for state, reason, count in groups:
         states[state] += count
         if state != "joined":
@@ -50,7 +50,7 @@ def count_machines() -> tuple[Counter[str], Counter[str]]:
 
 
 def count_clusters() -> dict[str, int]:
-    groups = Cluster.objects.values_list(_first_of(**_CLUSTER_STATES)).annotate(Count("*"))
+    groups = Cluster.objects.values_list(_first_of(**_CLUSTER_STATES)).annotate(count=Count("*"))
     return dict.fromkeys(_CLUSTER_STATES, 0) | dict(groups)
 
 
@@ -63,7 +63,9 @@ def survey_tokens() -> tuple[dict[str, int], datetime | None]:
         "expired": Q(expires_at__lte=timezone.now()),
         "live": _OTHERWISE,
     }
-    groups = list(JoinToken.objects.values_list(_first_of(**states)).annotate(Count("*"), Min("expires_at")))
+    groups = list(
+        JoinToken.objects.values_list(_first_of(**states)).annotate(count=Count("*"), first=Min("expires_at"))
+    )
     soonest = min((expiry for state, _, expiry in groups if state in ("expired", "live")), default=None)
     return dict.fromkeys(states, 0) | {state: count for state, count, _ in groups}, soonest
 

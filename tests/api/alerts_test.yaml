@@ -1,0 +1,31 @@
+# For `promtool test rules`, whose clock starts at zero.
+rule_files: [../../examples/alerts.yaml]
+tests:
+  - name: a healthy service raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="bootstrap-api"}', values: 1+0x30}
+      - {series: bootstrap_api_last_sweep_age_seconds, values: 5+0x30}
+      - {series: bootstrap_api_token_ttl_seconds, values: 900+0x30}
+      - {series: bootstrap_api_token_expiry_timestamp_seconds, values: 450+60x30}
+      - {series: bootstrap_api_token_refresh_failures_total, values: 7+0x30}
+      - {series: 'bootstrap_api_ca_expiry_timestamp_seconds{purpose="ca"}', values: 31536000+0x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+
+  - name: a broken one raises every alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="bootstrap-api"}', values: 0+0x30}
+      - {series: bootstrap_api_last_sweep_age_seconds, values: 0+60x30}
+      - {series: bootstrap_api_work_overdue_seconds, values: 0+60x30}
+      - {series: bootstrap_api_token_ttl_seconds, values: 900+0x30}
+      - {series: bootstrap_api_token_expiry_timestamp_seconds, values: 900+0x30}
+      - {series: bootstrap_api_token_refresh_failures_total, values: 0+6x30}
+      - {series: 'bootstrap_api_machines{state="failed"}', values: 1+0x30}
+      - {series: 'bootstrap_api_time_to_data_seconds{statistic="median"}', values: 2000+0x30}
+      - {series: 'bootstrap_api_ca_expiry_timestamp_seconds{purpose="ca"}', values: 86400+0x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: "{}", value: 8}]

@@ -1,0 +1,149 @@
+import json
+from datetime import timedelta
+
+import pytest
+from django.core.management import call_command
+from django.db import OperationalError
+from django.db.models import F
+from django.test import Client
+
+from bootstrap_api.actions import access
+from bootstrap_api.models import SecretRead
+from tests.clients import (
+    SHORTCUTS,
+    Api,
+    Host,
+    machine,
+    manifest,
+    path,
+    secret,
+    worker_fleet,
+    workers_template,
+)
+
+STUB = {"bootstrap-api/delivery": "stub"}
+
+
+def reads():
+    """The records since the last call."""
+    found = [str(read) for read in SecretRead.objects.order_by("id")]
+    SecretRead.objects.all().delete()
+    return found
+
+
+def test_every_route_that_gives_a_machines_data_leaves_one_record(api, running):
+    reads()
+    ways = [
+        lambda: api.register("w"),
+        lambda: api.register("w"),
+        lambda: api.bootstrap("w"),
+        lambda: api.call("GET", f"{SHORTCUTS}/machines/w/bootstrap-data?wait=1"),
+        lambda: api.reset("w"),
+    ]
+    for way in ways:
+        way()
+        assert reads() == ["tests read Machine data default/w"]
+
+    api.apply(
+        machine("a"), manifest("KubeadmConfig", "a", {}), machine("b"), manifest("KubeadmConfig", "b", {})
+    )
+    assert sorted(reads()) == ["tests read Machine data default/a", "tests read Machine data default/b"]
+    api.call("GET", f"{SHORTCUTS}/clusters/demo/kubeconfig")
+    assert reads() == ["tests read Cluster kubeconfig default/demo"]
+
+
+def test_every_reply_that_holds_a_secret_leaves_a_record(api):
+    api.apply(secret("a", k="1"), secret("b", k="2"))
+    a, b = "tests read Secret default/a", "tests read Secret default/b"
+    assert reads() == [a, b]
+    api.get("Secret", "a")
+    assert reads() == [a]
+    api.names("Secret")
+    assert reads() == [a, b]
+    api.patch("Secret", "b?dryRun=All", {})
+    assert reads() == [b]
+    api.call("DELETE", path("Secret"))
+    assert reads() == [a, b]
+
+
+def test_a_watch_records_each_secret_before_it_sends_it(api):
+    api.create(secret("a", k="1"))
+    reads()
+    watch = api.call("GET", f"{path('Secret')}?watch=true&timeoutSeconds=30")
+    events = filter(None, watch.streaming_content)
+
+    assert json.loads(next(events))["type"] == "ADDED"
+    assert SecretRead.objects.get().request_id == watch["X-Request-Id"]
+    api.patch("Secret", "a", {"stringData": {"k": "2"}})
+    reads()
+    assert json.loads(next(events))["type"] == "MODIFIED"
+    assert reads() == ["tests read Secret default/a"]
+    watch.close()
+
+
+def test_hosts_are_recorded_by_what_their_credential_belongs_to(api, running):
+    pool = worker_fleet("MachinePool", "pool", metadata={"annotations": STUB})
+    api.apply(pool, manifest("KubeadmConfig", "workers", {}), worker_fleet(), workers_template())
+    reads()
+
+    Host(api.register("w", annotations=STUB)["bootstrap"]).get("data")
+    Host(api.call("GET", f"{SHORTCUTS}/machinepools/pool").json()["bootstrap"]).get("data")
+    fleet = Host(api.call("GET", f"{SHORTCUTS}/machinedeployments/md").json()["bootstrap"])
+    claimed = Client().post(fleet.path + "claim", {"id": "host"}, "application/json").json()["name"]
+
+    assert reads() == [
+        "tests read Machine stub default/w",
+        "Machine/default/w read Machine data default/w",
+        "tests read MachinePool stub default/pool",
+        "MachinePool/default/pool read MachinePool data default/pool",
+        "tests read MachineDeployment stub default/md",
+        f"MachineDeployment/default/md read Machine stub default/{claimed}",
+    ]
+
+
+def test_a_reply_without_a_secret_leaves_no_record(api, running):
+    api.register("w")
+    reads()
+    viewer = Api(access.create_api_token("viewer", "viewer"))
+
+    viewer.bootstrap("w")
+    viewer.get("Secret", "w", expect=403)
+    api.register("dry", query="dryRun=All")
+    api.get("KubeadmConfig", "w")
+    table = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io", "Authorization": f"Bearer {api.token}"}
+    assert Client().get(path("Secret"), headers=table).json()["rows"]
+
+    assert reads() == []
+
+
+@pytest.mark.parametrize("route", [path("Secret", "demo-ca"), f"{SHORTCUTS}/machines/cp-0/bootstrap-data"])
+def test_a_secret_is_withheld_if_its_reading_cannot_be_recorded(api, running, monkeypatch, route):
+    def fail(*_, **__):
+        raise OperationalError
+
+    monkeypatch.setattr(SecretRead.objects, "bulk_create", fail)
+
+    assert api.call("GET", route, expect=503).json()["kind"] == "Status"
+
+
+def test_the_command_filters_by_reader_name_and_time(api, capsys):
+    def audit(*arguments):
+        call_command("audit", *arguments)
+        return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+    api.create(secret("old", k="1"))
+    SecretRead.objects.update(read_at=F("read_at") - timedelta(days=2))
+    reply = Api(access.create_api_token("other", "admin")).call("POST", path("Secret"), secret("new", k="1"))
+
+    old, new = audit()
+    assert new == {
+        "time": new["time"],
+        "reader": "other",
+        "what": "Secret",
+        "namespace": "default",
+        "name": "new",
+        "address": "127.0.0.1",
+        "request_id": reply["X-Request-Id"],
+    }
+    assert audit("--reader", "tests") == audit("--name", "old", "--namespace", "default") == [old]
+    assert audit("--since", new["time"][:10]) == audit("--since", new["time"]) == [new]

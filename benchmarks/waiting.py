@@ -24,7 +24,7 @@ from benchmarks.serve import processes
 from tests.e2e.service import EXAMPLE, Service, fresh_database
 
 MACHINES = "/v1/namespaces/default/clusters/demo/machines"
-SETTLE_SECONDS, MEASURE_SECONDS = 30, 20
+BOOT_SECONDS, SETTLE_SECONDS, MEASURE_SECONDS = 30, 100, 30
 
 
 def register(session: requests.Session, service: Service, name: str) -> str:
@@ -37,9 +37,9 @@ def register(session: requests.Session, service: Service, name: str) -> str:
 
 
 async def wait_as_a_stub(url: str, context: ssl.SSLContext, answers: Counter[str]) -> None:
-    """A new TLS connection for each try, and the stub's pause between them."""
-    parts = urlsplit(url)
-    await asyncio.sleep(random.uniform(0, 5))
+    """A new TLS connection for each try, and the cloud-init stub's growing pauses between them."""
+    parts, pause = urlsplit(url), 0.0
+    await asyncio.sleep(random.uniform(0, BOOT_SECONDS))
     while True:
         try:
             async with asyncio.timeout(15):
@@ -51,8 +51,9 @@ async def wait_as_a_stub(url: str, context: ssl.SSLContext, answers: Counter[str
         except OSError:
             reply = ""
         answers[reply[9:12] or "no answer"] += 1
-        pause = re.search(r"Retry-After: (\d+)", reply)
-        await asyncio.sleep((int(pause[1]) if pause else 5) * random.uniform(1, 1.3))
+        least = re.search(r"Retry-After: (\d+)", reply)
+        pause = max(int(least[1]) if least else 5, min(pause * 1.5, 30))
+        await asyncio.sleep(pause * random.uniform(1, 1.3))
 
 
 def run_rack(urls: list[str], ca_file: str, results: Connection) -> None:
@@ -117,7 +118,10 @@ def main(count: int = 1000) -> None:
         results, sender = multiprocessing.Pipe()
         rack = multiprocessing.Process(target=run_rack, args=(urls, ca_file, sender), daemon=True)
         rack.start()
-        print(f"{count} machines boot within 5 s. Answers in the first {SETTLE_SECONDS} s: {results.recv()}")
+        print(
+            f"{count} machines boot within {BOOT_SECONDS} s. Answers in the first "
+            f"{SETTLE_SECONDS} s: {results.recv()}"
+        )
         busy = measure(session, service, "busy")
         print(f"Answers in those {MEASURE_SECONDS} s: {results.recv()}")
         rack.join()

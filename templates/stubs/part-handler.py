@@ -84,9 +84,9 @@ def identify(cloud):
 
 
 def fetch(url, start, body=None):
-    said = None
+    said, reason, pause = None, None, 0
     while True:
-        status, text, pause = call(url, body)
+        status, text, least = call(url, body)
         if status == 200 and text.startswith(start):
             return text
         why = f"HTTP {status}" if status else text
@@ -95,9 +95,12 @@ def fetch(url, start, body=None):
             why = answer["message"]
             if status in (403, 410, 422) and answer["kind"] == "Status":  # a proxy's error may pass
                 raise Refused(why)
+            if answer["reason"] != reason:  # things are moving
+                reason, pause = answer["reason"], 0
         if why != said:
             say(f"waiting: {why}")
             said = why
+        pause = max(least, min(pause * 1.5, 30))  # a whole rack may be waiting
         time.sleep(pause * random.uniform(1, 1.3))
 
 

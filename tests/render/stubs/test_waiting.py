@@ -35,10 +35,26 @@ def test_it_outlasts_every_passing_fault_and_says_each_reason_once(server, capsy
 
     assert load_stub(server.callback, pauses.append).fetch_data() == DATA
 
-    assert len(pauses) == 22 and all(2 <= pause < 3 for pause in pauses[:15])
+    assert len(pauses) == 22
     console = capsys.readouterr().err
     assert console.count("no control plane yet") == 1
     assert CREDENTIAL not in console and "runc" not in console
+
+
+def test_pauses_grow_from_retry_after_to_half_a_minute_and_start_again_with_a_new_reason(server):
+    pauses = []
+    server.answers = [
+        *[status(503, "A", "a")] * 8,
+        HANG_UP,
+        status(503, "A", "a"),
+        status(503, "B", "b"),
+        (200, DATA),
+    ]
+
+    load_stub(server.callback, pauses.append).fetch_data()
+
+    least = [2, 3, 4.5, 6.75, 10.125, 15.1875, 22.78125, 30, 30, 30, 2]
+    assert all(low <= pause <= low * 1.3 for low, pause in zip(least, pauses, strict=True))
 
 
 @pytest.mark.parametrize("code", [403, 410])

@@ -6,6 +6,7 @@ before a process uses it and dropped once nothing needs it, so a start that lack
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from django.apps import apps
@@ -17,6 +18,11 @@ from bootstrap_api import sealing
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Revision, Store
 
+BY_HAND = (
+    "On every host, add a new key at the end of the list and restart; then move it to the front and "
+    "restart again; then run `keys reseal`."
+)
+
 _KEY_CHECK = b"key check"
 _BATCH = 100
 _MOST_PASSES = 10
@@ -26,9 +32,11 @@ _WRITERS = """
     WHERE locktype = 'advisory' AND granted AND pid <> pg_backend_pid()
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
-_OTHER_KEYS_IN_USE = """
-    SELECT DISTINCT application_name, coalesce(host(client_addr), 'this host') FROM pg_stat_activity
-    WHERE datname = current_database() AND starts_with(application_name, %s) AND application_name <> %s
+# A process that is given its keys has the first one's id in its connections' name, and keeps it until it ends.
+_PROCESSES = """
+    SELECT application_name, coalesce(host(client_addr), 'a local socket'),
+        client_addr IS NOT DISTINCT FROM inet_client_addr()
+    FROM pg_stat_activity WHERE datname = current_database() AND starts_with(application_name, 'bootstrap-api')
 """
 
 
@@ -87,6 +95,14 @@ def reseal_store() -> int:
     raise Refusal("Something still writes with an old key. Restart it with the new key first, then repeat.")
 
 
+def require_one_key_file() -> None:
+    """A process that does not read this host's key file could not open what a new key in it seals."""
+    if others := _list_processes(
+        lambda name, is_here: name.startswith(settings.CONNECTION_NAME) or not is_here
+    ):
+        raise Refusal(f"Processes that do not read this key file use the database: {others}. {BY_HAND}")
+
+
 def sealed_models() -> list[type[Model]]:
     """Revisions come last: a write that is under way moves an old value there from its object's row."""
     models = [m for m in apps.get_app_config("bootstrap_api").get_models() if hasattr(m, "sealed")]
@@ -126,15 +142,20 @@ def _outwait_writers() -> None:
 
 
 def _refuse_other_first_keys() -> None:
-    """A process that is given its keys names the first in its connections, and keeps it until it ends."""
-    if connection.vendor == "postgresql":
-        own = settings.CONNECTION_NAME + sealing.key_id(_first_header())
-        if others := _query(_OTHER_KEYS_IN_USE, settings.CONNECTION_NAME, own):
-            listed = ", ".join(sorted(f"{name} from {address}" for name, address in others))
-            raise Refusal(
-                f"Processes still encrypt with another key: {listed}. Restart them with the same "
-                "first key as this command has, then repeat."
-            )
+    own = settings.CONNECTION_NAME + sealing.key_id(_first_header())
+    if others := _list_processes(lambda name, _: name.startswith(settings.CONNECTION_NAME) and name != own):
+        raise Refusal(
+            f"Processes still encrypt with another key: {others}. Restart them with the same "
+            "first key as this command has, then repeat."
+        )
+
+
+def _list_processes(is_wanted: Callable[[str, bool], bool]) -> str:
+    """Those connected to PostgreSQL, chosen by name and by whether they are on this host."""
+    found = _query(_PROCESSES) if connection.vendor == "postgresql" else ()
+    return ", ".join(
+        sorted(f"{name} from {host}" for name, host, is_here in found if is_wanted(name, is_here))
+    )
 
 
 def _first_header() -> bytes:
@@ -146,7 +167,7 @@ def _split(checks: bytes) -> list[bytes]:
     return [checks[start : start + size] for start in range(0, len(checks), size)]
 
 
-def _query(sql: str, *parameters: str) -> set[tuple[str, ...]]:
+def _query(sql: str) -> set[tuple[Any, ...]]:
     with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
+        cursor.execute(sql)
         return set(cursor.fetchall())

@@ -3,18 +3,22 @@
 Each touches a file in the data folder as it works, which is what a health check looks at.
 """
 
+import logging
 import signal
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from celery.beat import Scheduler, Service
+from celery.beat import ScheduleEntry, Scheduler, SchedulingError, Service
 from celery.exceptions import WorkerShutdown
-from celery.signals import after_task_publish, task_postrun
+from celery.signals import task_postrun
 from celery.worker import WorkController
 
 from bootstrap_api.celery import app
 from bootstrap_api.server import folder
+from bootstrap_api.server.logs import describe_error, trace_causes
 from bootstrap_api.tasks import sweep
+
+logger = logging.getLogger(__name__)
 
 
 def run_worker() -> None:
@@ -24,8 +28,19 @@ def run_worker() -> None:
 
 
 def run_beat() -> None:
-    after_task_publish.connect(lambda **_: _show_life("beat"), weak=False)
-    Service(app, scheduler_cls=Scheduler).start()  # in memory: no tick needs catching up
+    Service(app, scheduler_cls=_Scheduler).start()
+
+
+class _Scheduler(Scheduler):
+    """In memory: no tick needs catching up."""
+
+    def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
+        try:
+            self.apply_async(entry, producer=producer, advance=False)
+        except SchedulingError as error:  # Celery's own would log three tracebacks every second
+            logger.error("The broker took no message: %s", describe_error(trace_causes(error)[-1]))
+        else:
+            _show_life("beat")
 
 
 def _show_life(part: str) -> None:

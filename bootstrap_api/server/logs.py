@@ -56,11 +56,11 @@ def _word(record: logging.LogRecord) -> str:
 
 def _mask(value: object) -> object:
     if isinstance(value, BaseException):
-        return _describe(value)
+        return describe_error(value)
     return value if isinstance(value, int | float) else _LEFT_OUT
 
 
-def _describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Its type, with its text only where that cannot quote a value."""
     name = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
     if isinstance(error, OperationalError | CannotUnseal):  # PostgreSQL quotes values from line two on
@@ -72,18 +72,22 @@ def _describe(error: BaseException) -> str:
     return f"{name}: {text}" if text else name
 
 
-def _trace(error: BaseException) -> list[dict[str, Any]]:
-    """The error and those that led to it, each with where it was raised."""
+def trace_causes(error: BaseException) -> list[BaseException]:
+    """The error, then those that led to it."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
+    return chain
+
+
+def _trace(error: BaseException) -> list[dict[str, Any]]:
     return [
         {
-            "error": _describe(each),
+            "error": describe_error(each),
             "traceback": [
                 f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
                 for frame, line in traceback.walk_tb(each.__traceback__)
             ],
         }
-        for each in chain
+        for each in trace_causes(error)
     ]

@@ -2,14 +2,17 @@ import threading
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 from django.db.models import BinaryField
+from django.test import Client
 
 from bootstrap_api import sealing
 from bootstrap_api.actions import keys, locks
 from bootstrap_api.actions.change import change
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import JoinToken, Revision, Secret, Store
+from bootstrap_api.server.environment import derive_secret_keys
 from tests.clients import at_once, secret, token_in
 
 NEW = "a-second-key-that-only-the-tests-use"
@@ -126,3 +129,13 @@ def test_a_process_follows_the_key_file_and_outlasts_a_broken_one(settings, tmp_
 
     settings.ENCRYPTION_KEY_FILE.write_text(NEW[:5])
     assert sealing.current_keys(reread=True) == [NEW, "o" * 32]
+
+
+def test_a_session_outlasts_a_rotation_while_the_old_key_is_listed(api, old, settings):
+    client = Client()
+    settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS = derive_secret_keys([old])
+    client.force_login(User.objects.create_superuser("operator"))
+
+    for listed, status in (([NEW, old], 200), ([NEW + "er"], 302)):
+        settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS = derive_secret_keys(listed)
+        assert client.get("/admin/").status_code == status

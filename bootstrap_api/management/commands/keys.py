@@ -48,10 +48,8 @@ class Command(OperatorCommand):
 
 def _add_key() -> None:
     if not settings.FOLLOWS_KEY_FILE:
-        raise CommandError(
-            "The keys come from BOOTSTRAP_API_ENCRYPTION_KEYS. Add a new one at the end of that list and "
-            "restart every process; move it to the front and restart them again; then run `keys reseal`."
-        )
+        raise CommandError(f"The keys come from BOOTSTRAP_API_ENCRYPTION_KEYS. {keys.BY_HAND}")
+    keys.require_one_key_file()
     listed = [sealing.new_key(), *sealing.current_keys(reread=True)]
     folder.write(settings.ENCRYPTION_KEY_FILE, "".join(f"{key}\n" for key in listed))
     sealing.current_keys(reread=True)

@@ -1,0 +1,120 @@
+"""Fills a new store, through the HTTP API, with every kind and every state of a machine."""
+
+from datetime import timedelta
+from unittest import mock
+
+import yaml
+from django.contrib.auth.models import User
+from django.test import Client
+
+from bootstrap_api.actions import access, history
+from bootstrap_api.actions.registry import KINDS
+from bootstrap_api.models import InitLock
+from tests.clients import (
+    QUICK_KEYS,
+    SHORTCUTS,
+    Api,
+    Host,
+    manifest,
+    path,
+    secret,
+    token_in,
+    work,
+    worker_fleet,
+    workers_template,
+)
+from tests.e2e.service import ROOT
+
+STUB = {"bootstrap-api/delivery": "stub"}
+
+
+def fill(workload):
+    """Returns the API tokens by role, and the (role, URL) of all that can then be read."""
+    tokens = {role: access.create_api_token(f"throwaway-{role}", role) for role in ("admin", "viewer")}
+    tokens["registrar"] = access.create_api_token("throwaway-registrar", "registrar", cluster="demo")
+    User.objects.create_superuser("admin", password="THROWAWAY")
+    api = Api(tokens["admin"])
+    _start_cluster(api, workload)
+    hosts = [*_add_machines(api, workload), *_add_fleets(api)]
+    Api(tokens["registrar"]).register("by-registrar", configTemplate="workers")
+    _add_topology(api, workload)
+    with mock.patch.object(history, "KEPT", timedelta()):  # which keeps the dump small
+        history.prune_history()
+    api.delete("Machine", "deleted")
+    work()
+    assert all(kind.model.objects.exists() for kind in KINDS), "a new kind belongs in here"
+    assert InitLock.objects.exists()
+
+    urls = [f"{SHORTCUTS}/machines/{name}/bootstrap-data" for name in api.names("Machine")]
+    urls += [
+        f"{SHORTCUTS}/{fleet}/bootstrap-data" for fleet in ("machinedeployments/md", "machinepools/pool")
+    ]
+    urls += [path(kind.schema.kind, namespace="") for kind in KINDS]
+    urls += [
+        path(kind, name, version="v1beta1")
+        for kind, name in (("KubeadmConfig", "joined"), ("Cluster", "demo"))
+    ]
+    return tokens, [
+        *(("", host.path + file) for host in hosts for file in ("meta-data", "user-data", "data")),
+        *(("admin", url) for url in urls),
+        *(("viewer", url) for url in (path("KubeadmConfig", "joined"), path("Secret"))),
+        *(
+            ("registrar", f"{SHORTCUTS}/machines/{name}/bootstrap-data")
+            for name in ("by-registrar", "joined")
+        ),
+    ]
+
+
+def _start_cluster(api, workload):
+    api.create(
+        manifest("Cluster", "demo", {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": workload.port}})
+    )
+    api.register("cp-0", "control-plane", config=QUICK_KEYS)
+    workload.start(api.key_pair("demo-ca"))
+    workload.add_node("cp-0")
+    work()
+
+
+def _add_machines(api, workload):
+    api.create(secret("typed", k="naïve ☃"))
+    files = [{"path": "/etc/typed", "contentFrom": {"secret": {"name": "typed", "key": "k"}}}]
+    config = {"files": files, "users": [{"name": "user", "passwd": "THROWAWAY"}]}
+    workload.join(token_in(api.register("joined", config=config)["bootstrap"]["data"]), "joined")
+    api.register("cp-1", "control-plane", config=QUICK_KEYS)
+    api.register("ignition", config={"format": "ignition"})
+    api.register("revoked")
+    api.call("DELETE", f"{SHORTCUTS}/machines/revoked/token")
+    api.register("deleted")
+
+    hosts = [
+        Host(api.register(name, annotations=STUB)["bootstrap"]) for name in ("called", "reported", "failed")
+    ]
+    for host in hosts:
+        host.get("data")
+    hosts[1].report({"result": "success"})
+    hosts[2].report({"result": "failure", "step": "kubeadm", "exitCode": 1, "output": "boom"})
+    api.register("never-booted", annotations=STUB)
+    return hosts
+
+
+def _add_fleets(api):
+    api.apply(
+        workers_template(),
+        worker_fleet(replicas=2),
+        worker_fleet("MachineSet", "set", replicas=0),
+        manifest("KubeadmConfig", "workers", {}),
+        worker_fleet("MachinePool", "pool", metadata={"annotations": STUB}),
+    )
+    api.claim("claimed")
+    fleet, pool = (
+        Host(api.call("GET", f"{SHORTCUTS}/{each}").json()["bootstrap"])
+        for each in ("machinedeployments/md", "machinepools/pool")
+    )
+    claim = Client().post(fleet.path + "claim", {"id": "a-host"}, "application/json").json()
+    return [pool, Host({"data": "", **claim})]
+
+
+def _add_topology(api, workload):
+    """In a namespace of its own, and not yet initialized: its control plane holds the init lock."""
+    documents = yaml.safe_load_all((ROOT / "examples/clusterclass.yaml").read_text())
+    api.apply(*documents, query=f"namespace=edge&endpoint=127.0.0.1:{workload.port}")

@@ -1,0 +1,64 @@
+"""Open a kept store with today's code, and fail if it serves anything else: replay FOLDER store.sql|backup"""
+
+import json
+import logging
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from unittest import mock
+
+import django
+from django.conf import settings
+from django.core.management import call_command
+
+from tests.upgrade import replies
+
+
+def replay(folder, source):
+    from django.contrib.auth.models import User
+
+    from bootstrap_api import sealing
+    from bootstrap_api.actions import history, keys
+    from bootstrap_api.server import startup
+    from tests.clients import Api, secret
+
+    if source == "backup":
+        call_command("restore", folder / source)
+    else:
+        with closing(sqlite3.connect(settings.DATABASES["default"]["NAME"])) as database:
+            database.executescript((folder / source).read_text())
+    startup.open_store(may_make_key=False)
+
+    tokens = json.loads((folder / "facts.json").read_text())["tokens"]
+    kept = list(map(json.loads, (folder / "replies.jsonl").read_text().splitlines()))
+    faults = []
+    for each in kept:
+        role, url = each.pop("as"), each.pop("url")
+        faults += replies.differences(each, replies.read(tokens.get(role), url), f"{role} {url} ")
+    assert not faults, "\n".join(faults)
+
+    for model in keys.sealed_models():  # also those that no reply shows
+        for uid, sealed in model.objects.values_list("uid", "sealed"):
+            assert not sealed or sealing.unseal(sealed, uid.bytes)
+    assert User.objects.get(username="admin").has_usable_password()
+    versions = [
+        int(each["body"]["metadata"]["resourceVersion"]) for each in kept if "items" in each.get("body", ())
+    ]
+    written = Api(tokens["admin"]).create(secret("after-the-upgrade", k="1"))
+    assert max(versions) < int(written["metadata"]["resourceVersion"]) == history.latest_version()
+    print(f"{len(kept)} replies are the same")
+
+
+if __name__ == "__main__":
+    django.setup()
+    logging.disable(logging.INFO)
+    folder = Path(sys.argv[1])
+    then = datetime.fromisoformat(json.loads((folder / "facts.json").read_text())["now"])
+    # The clocks stand where they stood, so no token, credential or certificate ever runs out.
+    with (
+        mock.patch("django.utils.timezone.now", lambda: then),
+        mock.patch("bootstrap_api.pki.datetime", **{"now.return_value": then}),
+    ):
+        replay(folder, sys.argv[2])

@@ -1,0 +1,45 @@
+"""Replies in the form in which they are kept, and the settings of every kept store."""
+
+import hashlib
+import json
+
+from django.test import Client
+
+SETTINGS = {
+    "DJANGO_SETTINGS_MODULE": "bootstrap_api.settings",
+    "BOOTSTRAP_API_ENCRYPTION_KEYS": "THROWAWAY-key-of-the-upgrade-tests-which-protects-nothing",
+}
+_LONGEST_TEXT = 120
+
+
+def read(token, url):
+    """A GET's status and body. Data and long texts become digests, so no private key is in the clear."""
+    reply = Client().get(url, headers={"Authorization": f"Bearer {token}"} if token else {})
+    if reply.status_code != 200:
+        return {"status": reply.status_code}
+    is_data = url.endswith("/bootstrap-data") or url.startswith("/boot/")
+    return {"status": 200, "body": _digest(reply.content) if is_data else _shorten(json.loads(reply.content))}
+
+
+def differences(kept, found, at=""):
+    """Where `found` lacks or changes something. A later release may add fields, and reword messages."""
+    if isinstance(kept, dict) and isinstance(found, dict):
+        for key in kept.keys() - {"message"}:
+            yield from differences(kept[key], found.get(key), f"{at}.{key}")
+    elif isinstance(kept, list) and isinstance(found, list) and len(kept) == len(found):
+        for index, pair in enumerate(zip(kept, found, strict=True)):
+            yield from differences(*pair, f"{at}[{index}]")
+    elif kept != found:
+        yield f"{at}: was {kept!r:.200}, is {found!r:.200}"
+
+
+def _digest(content):
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def _shorten(value):
+    if isinstance(value, dict):
+        return {key: _shorten(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_shorten, value))
+    return _digest(value.encode()) if isinstance(value, str) and len(value) > _LONGEST_TEXT else value

@@ -1,0 +1,47 @@
+"""Every store that an earlier commit wrote opens, and serves what it served then."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.e2e.conftest import postgres_url  # noqa: F401 (a fixture)
+from tests.e2e.service import ROOT, clean_environment
+from tests.upgrade import replies
+from tests.upgrade.generate import STORES
+
+each_store = pytest.mark.parametrize("folder", sorted(STORES.iterdir()), ids=lambda folder: folder.name)
+
+
+def replay(folder, source, data, **settings):
+    result = subprocess.run(
+        [sys.executable, "-m", "tests.upgrade.replay", folder, source],
+        env=clean_environment(**replies.SETTINGS, BOOTSTRAP_API_DATA_DIR=str(data), **settings),
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@each_store
+def test_an_old_database_is_migrated(folder, tmp_path):
+    assert "replies are the same" in replay(folder, "store.sql", tmp_path)
+
+
+@each_store
+@pytest.mark.outside
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_an_old_backup_is_restored(folder, database, tmp_path, request):
+    url = request.getfixturevalue("postgres_url") if database == "postgres" else ""
+
+    assert "replies are the same" in replay(folder, "backup", tmp_path, DATABASE_URL=url)
+
+
+def test_a_reply_may_gain_fields_but_not_lose_or_change_any():
+    kept = {"a": [{"b": 1, "message": "old words"}]}
+
+    assert not list(replies.differences(kept, {"a": [{"b": 1, "c": 2, "message": "new words"}]}))
+    for found in ({"a": []}, {"a": [{"b": 2}]}, {"a": [{}]}, {}):
+        assert list(replies.differences(kept, found))

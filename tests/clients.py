@@ -131,8 +131,8 @@ class Api:
         """Read without fetching the data."""
         return (condition(self.get(kind, name), type_) or {}).get("reason")
 
-    def key_pair(self, name):
-        data = self.get("Secret", name)["data"]
+    def key_pair(self, name, **where):
+        data = self.get("Secret", name, **where)["data"]
         return KeyPair(*(base64.b64decode(data[key]).decode() for key in ("tls.crt", "tls.key")))
 
     def set_initialized(self, cluster="demo"):

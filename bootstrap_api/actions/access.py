@@ -6,6 +6,7 @@ import secrets
 
 from django.db import IntegrityError, transaction
 
+from bootstrap_api.actions.statements import Key, read_rows
 from bootstrap_api.errors import AlreadyExists, NotFound, Refusal
 from bootstrap_api.models import ApiToken, Role
 
@@ -43,7 +44,8 @@ def revoke_api_token(name: str) -> None:
 
 
 def authenticate(token: str) -> ApiToken | None:
-    return next(iter(ApiToken.objects.filter(digest=_digest(token))), None)
+    caller: ApiToken | None = read_rows([Key(ApiToken, ("digest",), (_digest(token),))])[0]
+    return caller
 
 
 def _digest(token: str) -> str:

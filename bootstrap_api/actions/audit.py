@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from bootstrap_api import exchange
 from bootstrap_api.actions import store
+from bootstrap_api.actions.statements import Write, write_rows
 from bootstrap_api.models import SecretRead
 
 KEPT = timedelta(days=90)
@@ -24,7 +25,7 @@ def record_reads() -> None:
     who = {"reader": current.caller, "address": current.address, "request_id": current.id}
     if new := [read for read, is_recorded in current.reads.items() if not is_recorded]:
         records = [SecretRead(what=what, namespace=ns, name=name, **who) for what, ns, name in new]
-        SecretRead.objects.bulk_create(records, batch_size=1000)
+        write_rows(list(map(Write, records)))
         current.reads.update(dict.fromkeys(new, True))
 
 

@@ -24,6 +24,7 @@ from bootstrap_api.actions.init_lock import (
 from bootstrap_api.actions.inputs import add_discovery, gather_inputs, note_secrets_read, require_config
 from bootstrap_api.actions.joins import await_node
 from bootstrap_api.actions.machine_status import WAITING_FOR_BOOT, report_machine
+from bootstrap_api.actions.members import keys_around
 from bootstrap_api.actions.tokens import add_token, find_token
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import Cluster, Joiner, Json, KubeadmConfig, Machine
@@ -39,6 +40,7 @@ def reconcile_machine(tx: Transaction, machine: Machine) -> None:
         tx.wake_later(machine)  # it can affect its whole cluster
         return
     machine.due_at = None
+    tx.load(*keys_around(machine))
     config = tx.get(KubeadmConfig, machine.namespace, machine.config_name) if machine.config_name else None
     note_secrets_read(machine, config)
     wait = None

@@ -72,7 +72,7 @@ def claim_at_boot(seen: MachineDeployment, host_id: str | None) -> Answer:
             shape_for_hosts(tx, fleet)
         except Waiting as wait:
             raise Unavailable(str(wait), wait.reason) from None
-        machine = tx.first(Machine, namespace=fleet.namespace, host=host)
+        machine = tx.find(Machine, namespace=fleet.namespace, host=host)
         if machine is None:
             if (machine := _find_free(tx, fleet)) is None:
                 raise Unavailable(_explain_full(fleet), "FleetFull")

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 
+from bootstrap_api.actions.statements import Key, read_rows
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Forbidden
 from bootstrap_api.models import Machine, MachineDeployment, MachinePool
@@ -32,10 +33,11 @@ def revoke_credential(tx: Transaction, owner: Booter) -> None:
 
 
 def find_booter(credential: str) -> Booter:
-    rows = _MODELS.get(credential[:1], Machine)._default_manager.filter(boot_digest=_digest(credential))
-    for owner in rows:
-        return owner
-    raise refusal()
+    key = Key(_MODELS.get(credential[:1], Machine), ("boot_digest",), (_digest(credential),))
+    owner: Booter | None = read_rows([key])[0]
+    if owner is None:
+        raise refusal()
+    return owner
 
 
 def refusal() -> Forbidden:

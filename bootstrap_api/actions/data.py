@@ -71,7 +71,7 @@ def publish_data(
         namespace=machine.namespace, name=config.name, data_of=machine.name
     )
     rendered = store_data(tx, secret, inputs, digest_inputs(tx, cluster, machine, config, inputs.path))
-    machine.data_path = inputs.path
+    machine.data_path = inputs.path.value
     for obj in (machine, config):
         set_condition(tx, obj, UP_TO_DATE, True, "UpToDate")
         report_size(tx, obj, secret)

@@ -8,6 +8,7 @@ from bootstrap_api.actions import locks, store
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.fleet_data import fetch_fleet_data
 from bootstrap_api.actions.handout import describe, mark_shown, serve
+from bootstrap_api.actions.members import keys_around
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
 from bootstrap_api.errors import NotFound
 from bootstrap_api.models import Machine, MachinePool, Secret
@@ -27,6 +28,7 @@ def answer_for(tx: Transaction, machine: Machine) -> Answer:
 def fetch_bootstrap(seen: Machine) -> Answer:
     """Locks the machine. Marks its data as served, and revives its token; a repeat is safe."""
     with change(locks.scope_of(seen)) as tx:
+        tx.load(*keys_around(seen))
         machine = tx.require(Machine, seen.namespace, seen.name)
         if is_held := tx.holds_namespace or locks.scope_of(machine) == locks.scope_of(seen):
             serve(tx, machine)

@@ -15,6 +15,7 @@ from django.db import connection
 from django.db.models import BinaryField, Case, F, Max, QuerySet, Value, When
 from django.utils import timezone
 
+from bootstrap_api.actions.statements import Write, write_rows
 from bootstrap_api.actions.store import delete_in_batches
 from bootstrap_api.models import ApiObject, Revision, Secret, Store
 from bootstrap_api.models.history import STATE_COLUMNS
@@ -30,7 +31,8 @@ _OLDEST_WRITER = """
 
 def record_writes(objects: Sequence[ApiObject]) -> None:
     """Give each object its next version. The caller stores them in the same transaction."""
-    revisions = Revision.objects.bulk_create(list(map(_describe_write, objects)), batch_size=500)
+    revisions = list(map(_describe_write, objects))
+    write_rows(list(map(Write, revisions)))
     for obj, revision in zip(objects, revisions, strict=True):
         obj.resource_version = revision.id
 

@@ -168,7 +168,7 @@ def delete_config(tx: Transaction, config: KubeadmConfig) -> None:
 
 def _find_user(tx: Transaction, namespace: str, config_name: str) -> Joiner | None:
     named = {"namespace": namespace, "config_name": config_name}
-    return tx.first(Machine, **named) or tx.first(MachinePool, **named)
+    return tx.find(Machine, **named) or tx.find(MachinePool, **named)
 
 
 def _forget_data(tx: Transaction, machine: Machine) -> None:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from bootstrap_api import names
 from bootstrap_api.actions import classes, history, locks, registry
 from bootstrap_api.actions.machines import config_named_by
+from bootstrap_api.actions.members import keys_of_name
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.topology_admission import Arriving
-from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.actions.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists, Conflict, Invalid, Refusal
 from bootstrap_api.models import ApiObject, Json, Namespace
 from bootstrap_api.render.fragments import check_fragment
@@ -73,6 +74,8 @@ def check_object(
 
 def create_object(tx: Transaction, kind: Kind, namespace: str, stored: Json) -> ApiObject:
     name = stored["metadata"]["name"]
+    if kind is registry.MACHINE or kind is registry.CONFIG:
+        tx.load(key_of(Namespace, namespace="", name=namespace), *keys_of_name(namespace, name))
     if tx.get(kind.model, namespace, name):
         raise AlreadyExists(f'{kind.schema.kind} "{name}" already exists')
     if namespace:

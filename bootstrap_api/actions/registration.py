@@ -13,9 +13,9 @@ from bootstrap_api.actions.fetch import Answer, answer_for
 from bootstrap_api.actions.handout import serve
 from bootstrap_api.actions.inputs import find_options, reads_cluster_keys
 from bootstrap_api.actions.machines import make_own_config
-from bootstrap_api.actions.members import find_by_host_name
+from bootstrap_api.actions.members import find_by_host_name, keys_of_cluster, keys_of_name
 from bootstrap_api.actions.secrets import check_config_name
-from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.actions.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists, Fault, Forbidden, Invalid
 from bootstrap_api.models import ApiToken, Cluster, Json, KubeadmConfig, KubeadmConfigTemplate, Machine, Role
 from bootstrap_api.render import needs
@@ -34,6 +34,12 @@ def register_machine(
     with change(
         locks.one_worker(namespace, name) if is_worker else locks.whole(namespace), dry_run=dry_run
     ) as tx:
+        tx.load(
+            *keys_of_cluster(namespace, cluster_name),
+            *keys_of_name(namespace, name),
+            key_of(Machine, namespace=namespace, host=name),
+            key_of(KubeadmConfigTemplate, namespace=namespace, name=request.get("configTemplate", "")),
+        )
         cluster = tx.require(Cluster, namespace, cluster_name)
         existing = find_by_host_name(tx, namespace, name)
         machine = existing or (claim_for_operator if is_claim else _create)(tx, caller, cluster, request)

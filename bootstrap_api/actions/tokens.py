@@ -13,6 +13,7 @@ from bootstrap_api import pki
 from bootstrap_api.actions import locks
 from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condition
 from bootstrap_api.actions.events import record_event
+from bootstrap_api.actions.members import keys_around
 from bootstrap_api.actions.reachability import explain_failure, find_access, record_contact, schedule_visit
 from bootstrap_api.actions.transaction import Step, Transaction
 from bootstrap_api.models import Cluster, Joiner, JoinToken, Machine, MachinePool
@@ -42,7 +43,7 @@ def is_live(token: JoinToken, at: datetime) -> bool:
 
 
 def find_token(tx: Transaction, machine: Joiner) -> JoinToken | None:
-    return tx.first(JoinToken, machine_uid=machine.uid)
+    return tx.find(JoinToken, machine_uid=machine.uid)
 
 
 def add_token(tx: Transaction, cluster: Cluster, machine: Joiner, inputs: Inputs) -> Inputs:
@@ -110,7 +111,14 @@ def request_sync(tx: Transaction, cluster: Cluster, machine: Joiner, token: Join
             )
         finally:
             _dialling[cluster.uid].release()
-        return locks.scope_of(machine), lambda later: record_syncs(later, [(token, found)])
+
+        def record(later: Transaction) -> None:
+            later.load(*keys_around(machine))
+            current = find_token(later, machine)
+            is_same = current and current.id == token.id
+            _record_sync(later, token, current if is_same else later.first(JoinToken, id=token.id), found)
+
+        return locks.scope_of(machine), record
 
     if inline:
         outcome.tried.add(purpose)

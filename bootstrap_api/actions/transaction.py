@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from bootstrap_api.actions import history
 from bootstrap_api.actions.locks import Scope, whole
+from bootstrap_api.actions.statements import Key, Write, read_rows, write_rows
 from bootstrap_api.errors import NotFound
 from bootstrap_api.models import ApiObject, Fleet, Machine, Row
 
@@ -67,22 +68,33 @@ class Transaction:
         self.outcome = outcome or Outcome()
         self.now = timezone.now()
         self.woken: dict[type[Row], dict[int, Any]] = defaultdict(dict)
-        self._by_name: dict[type[Row], dict[tuple[str, str], Row | None]] = defaultdict(dict)
+        self._by_key: dict[type, dict[Key, Row | None]] = defaultdict(dict)
         self._by_id: dict[type[Row], dict[int, Row]] = defaultdict(dict)
         self._unsaved: dict[type[Row], dict[int, Row]] = defaultdict(dict)
 
+    def load(self, *keys: Key) -> None:
+        """Read those that are not known yet, all at once, for later calls of `get` and `find`."""
+        wanted = [key for key in dict.fromkeys(keys) if key not in self._by_key[key.model]]
+        for key, row in zip(wanted, read_rows(wanted), strict=True):
+            self._by_key[key.model].setdefault(key, row and self._adopt([row])[0])
+
+    def find(self, model: type[R], **unique: Any) -> R | None:
+        """By one of the model's `unique_keys`."""
+        key = key_of(model, **unique)
+        if key not in (known := self._by_key[model]):
+            self.load(key)
+        row = known[key]
+        # This transaction may have given the row another key since.
+        return cast(R, row) if row and key == _key(row, key.columns) else None
+
     def get(self, model: type[R], namespace: str, name: str) -> R | None:
-        known = self._by_name[model]
-        if (namespace, name) not in known:
-            found = self._adopt(model._default_manager.filter(namespace=namespace, name=name))
-            known[namespace, name] = found[0] if found else None
-        return cast(R | None, known[namespace, name])
+        return self.find(model, namespace=namespace, name=name)
 
     def preload(self, model: type[Row], namespace: str, names: Collection[str]) -> None:
         """Look up many names in one query, for later calls of `get`."""
         self._adopt(model._default_manager.filter(namespace=namespace, name__in=names))
         for name in names:
-            self._by_name[model].setdefault((namespace, name), None)
+            self._by_key[model].setdefault(key_of(model, namespace=namespace, name=name), None)
 
     def require(self, model: type[R], namespace: str, name: str) -> R:
         if (row := self.get(model, namespace, name)) is None:
@@ -101,7 +113,7 @@ class Transaction:
     def save(self, row: Row) -> None:
         """Write what changed in the row, before the commit."""
         self._unsaved[type(row)][id(row)] = row
-        self._by_name[type(row)][row.namespace, row.name] = row
+        self._by_key[type(row)].update(dict.fromkeys(_keys(row), row))
 
     def wake(self, row: Row) -> None:
         """Reconcile the object before the commit."""
@@ -129,7 +141,7 @@ class Transaction:
 
     def delete(self, row: Row) -> None:
         model = type(row)
-        self._by_name[model][row.namespace, row.name] = None
+        self._by_key[model].update(dict.fromkeys(_keys(row)))
         self._unsaved[model].pop(id(row), None)
         self.woken[model].pop(id(row), None)
         if row.id is not None:
@@ -142,27 +154,23 @@ class Transaction:
             for id_ in rows.filter(id__in=woken).values_list("id", flat=True):
                 del self.woken[rows.model][woken[id_]]
         history.delete_recorded(rows)
-        self._by_name[rows.model].clear()
+        self._by_key[rows.model].clear()
 
     def flush(self, *models: type[Row]) -> None:
         rows = [
             row for model in models or list(self._unsaved) for row in self._unsaved.pop(model, {}).values()
         ]
-        versioned = [
-            row
-            for row in rows
-            if isinstance(row, ApiObject)
-            and (row.id is None or _VISIBLE_COLUMNS & row.changed_columns().keys())
-        ]
-        history.record_writes(versioned)
-        new: dict[type[Row], list[Row]] = defaultdict(list)
-        for row in rows:
-            if row.id is None:
-                new[type(row)].append(row)
-            elif changed := row.changed_columns():
-                type(row)._default_manager.filter(id=row.id).update(**changed)
-        for model, group in new.items():
-            model._default_manager.bulk_create(group, batch_size=500)
+        changes = [(row, row.changed_columns()) for row in rows]
+        history.record_writes(
+            [
+                row
+                for row, changed in changes
+                if isinstance(row, ApiObject) and (row.id is None or _VISIBLE_COLUMNS & changed.keys())
+            ]
+        )
+        write_rows(
+            [Write(row, row.changed_columns()) for row, changed in changes if changed or row.id is None]
+        )
         for row in rows:
             row.mark_stored()
             self._by_id[type(row)][row.id] = self.outcome.written[type(row), row.id] = row
@@ -170,5 +178,18 @@ class Transaction:
     def _adopt(self, rows: Iterable[R]) -> list[R]:
         adopted = [cast(R, self._by_id[type(row)].setdefault(row.id, row)) for row in rows]
         for row in adopted:
-            self._by_name[type(row)].setdefault((row.namespace, row.name), row)
+            for key in _keys(row):
+                self._by_key[type(row)].setdefault(key, row)
         return adopted
+
+
+def key_of(model: type[Row], **unique: Any) -> Key:
+    return Key(model, tuple(unique), tuple(unique.values()))
+
+
+def _key(row: Row, columns: tuple[str, ...]) -> Key:
+    return Key(type(row), columns, tuple([getattr(row, column) for column in columns]))
+
+
+def _keys(row: Row) -> list[Key]:
+    return [_key(row, columns) for columns in row.unique_keys]

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -37,6 +37,7 @@ class Row(models.Model):
     name = models.CharField(max_length=253)
     created_at = models.DateTimeField(default=timezone.now)
 
+    unique_keys: ClassVar[tuple[tuple[str, ...], ...]] = (("namespace", "name"),)
     _stored: Mapping[str, Any] = {}
 
     class Meta:
@@ -52,7 +53,10 @@ class Row(models.Model):
         return row
 
     def changed_columns(self) -> Json:
-        return {name: new for name, old in self._stored.items() if (new := getattr(self, name)) != old}
+        now = self.__dict__
+        return {
+            name: now[name] for name, old in self._stored.items() if now[name] is not old and now[name] != old
+        }
 
     def stored_value(self, column: str) -> Any:
         return self._stored[column]

@@ -52,6 +52,7 @@ class MachinePool(Fleet):
     data_ready = models.BooleanField(default=False)
 
     control_plane = False
+    unique_keys = (*Fleet.unique_keys, ("namespace", "config_name"))
 
     class Meta(Fleet.Meta):
         constraints = [

@@ -55,6 +55,8 @@ class Machine(ApiObject):
     node_name = models.CharField(max_length=253, default="")
     joined_at = models.DateTimeField(null=True)
 
+    unique_keys = (*Row.unique_keys, ("namespace", "config_name"), ("namespace", "host"))
+
     class Meta(ApiObject.Meta):
         constraints = [
             *ApiObject.Meta.constraints,
@@ -132,6 +134,8 @@ class JoinToken(Row):
     expires_at = models.DateTimeField(null=True)
     lapses_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # unset once it has lapsed
+
+    unique_keys = (("machine_uid",),)
 
     class Meta:
         indexes = [models.Index(fields=["namespace", "cluster_name", "due_at"], name="token_due")]

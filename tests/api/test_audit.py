@@ -121,7 +121,7 @@ def test_a_secret_is_withheld_if_its_reading_cannot_be_recorded(api, running, mo
     def fail(*_, **__):
         raise OperationalError
 
-    monkeypatch.setattr(SecretRead.objects, "bulk_create", fail)
+    monkeypatch.setattr("bootstrap_api.actions.audit.write_rows", fail)
 
     assert api.call("GET", route, expect=503).json()["kind"] == "Status"
 

@@ -76,6 +76,6 @@ def test_a_registration_takes_a_fixed_number_of_queries(api, running):
     with CaptureQueriesContext(connection) as queries:
         assert api.register("w", configTemplate="workers")["bootstrap"]["ready"]
     statements = [query["sql"] for query in queries if query["sql"].split()[0] not in ("BEGIN", "COMMIT")]
-    assert len(statements) == {"postgresql": 30, "sqlite": 28}[connection.vendor], "\n".join(
+    assert len(statements) == {"postgresql": 10, "sqlite": 18}[connection.vendor], "\n".join(
         s[:90] for s in statements
     )

@@ -1,0 +1,52 @@
+"""The manual against the source."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def reasons_raised():
+    """The first argument of every Waiting and WorkloadError, through a module's constant if need be."""
+    trees = [ast.parse(file.read_text()) for file in (ROOT / "bootstrap_api").glob("[aw]*/*.py")]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    constants = {
+        ast.unparse(node.targets[0]): node.value.value
+        for node in nodes
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+    }
+    calls = [
+        n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) in ("Waiting", "WorkloadError")
+    ]
+    first = [call.args[0] for call in calls]
+    return {a.value if isinstance(a, ast.Constant) else constants.get(ast.unparse(a)) for a in first} - {None}
+
+
+def test_every_reason_has_a_remedy():
+    reasons = reasons_raised()
+    assert {"WaitingForTurn", "AddressNotAllowed"} <= reasons
+    assert reasons <= set(re.findall(r"`(\w+)`", (ROOT / "docs/conditions.md").read_text()))
+
+
+def test_every_setting_is_listed():
+    settings = set(re.findall(r'env\.read\(\s*"(\w+)"', (ROOT / "bootstrap_api/settings.py").read_text()))
+    assert "DATABASE_URL" in settings
+    assert settings <= set(re.findall(r"`(\w+)`", (ROOT / "docs/running.md").read_text()))
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[1:]}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}

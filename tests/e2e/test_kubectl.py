@@ -2,7 +2,9 @@
 
 import base64
 import json
+import re
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -11,7 +13,7 @@ import yaml
 from bootstrap_api.actions import registry
 from tests.clients import QUICK_KEYS, machine, manifest, secret, worker_fleet, workers_template
 from tests.e2e.conftest import require_programs
-from tests.e2e.service import Service, free_port
+from tests.e2e.service import EXAMPLE, ROOT, Service, free_port
 
 pytestmark = pytest.mark.outside
 
@@ -28,7 +30,7 @@ class Kubectl:
 
     def __init__(self, service, namespace, **environment):
         self._command = ["kubectl", "--namespace", namespace]
-        self._environment = {
+        self.environment = {
             **service.environment,
             "HOME": str(service.folder),
             "KUBECONFIG": str(service.data / "kubeconfig"),
@@ -38,7 +40,7 @@ class Kubectl:
     def __call__(self, words, *more, send=(), code=0, **environment):
         done = subprocess.run(
             [*self._command, *words.split(), *more],
-            env={**self._environment, **environment},
+            env={**self.environment, **environment},
             input=yaml.safe_dump_all(send),
             capture_output=True,
             text=True,
@@ -54,7 +56,7 @@ class Kubectl:
     @contextmanager
     def start(self, words):
         command = ["timeout", "60", *self._command, *words.split()]
-        with subprocess.Popen(command, env=self._environment, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True) as process:
             try:
                 yield process
             finally:
@@ -232,3 +234,15 @@ def test_create(kubectl, service, tmp_path):
     assert (copy["type"], copy["data"]) == ("kubernetes.io/tls", pair)
     kubectl("delete namespace create")
     assert kubectl.read("secrets")["items"] == []
+
+
+def test_the_manual_works(service, tmp_path):
+    (tmp_path / "examples").mkdir()
+    (tmp_path / "examples/cluster.yaml").write_bytes(EXAMPLE.replace(b"6443", b"%d" % free_port()))
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/kubectl.md").read_text(), re.DOTALL))
+    options = {"env": Kubectl(service, "default").environment, "cwd": tmp_path, "text": True, "timeout": 60}
+    assert "WaitingForNode" in subprocess.check_output(["sh", "-ec", blocks["sh"]], **options)
+    assert (
+        subprocess.check_output([sys.executable, "-c", blocks["python"]], **options)
+        == "ADDED cp-0 Provisioning\n"
+    )

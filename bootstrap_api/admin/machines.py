@@ -67,7 +67,7 @@ class MachineAdmin(ObjectAdmin):
         column_filter("fleet", "fleet"),
     ]
     search_fields = ["name", "host", "node_name"]
-    search_help_text = "Machine, host or Node name, provider ID, or label=value"
+    search_help_text = "Name, provider ID, label=value"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return states.with_state(super().get_queryset(request))

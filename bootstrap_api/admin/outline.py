@@ -19,9 +19,10 @@ from bootstrap_api.render import cloud_config, kubeadm_fields
 from bootstrap_api.render.ignition import host_part
 from bootstrap_api.render.inputs import section
 from bootstrap_api.schema import kubeadm_settings
-from bootstrap_api.schema.documents import read_documents
 from bootstrap_api.schema.formats import decode_base64
-from bootstrap_api.schema.redaction import redact
+from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
+from bootstrap_api.schema.redaction import REDACTED, redact
+from bootstrap_api.schema.yaml_stream import read_stream
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -129,28 +130,33 @@ def _mask_kubeadm(content: bytes) -> str:
 
 
 def _mask_documents(content: bytes) -> Iterator[Any]:
-    for document in read_documents(content):
-        if known := _KUBEADM_KINDS.get(str(document.value.get("kind"))):
+    for document, _ in read_stream(content, keep_text=False):
+        if isinstance(document, dict) and (known := _KUBEADM_KINDS.get(str(document.get("kind")))):
             shape, node = known
-            yield redact(node, _keep_record(document.value, shape))
+            yield redact(node, _keep_record(document, shape, node))
 
 
-def _keep_record(value: Any, shape: kubeadm_fields.Shape) -> dict[str, Any]:
-    rules = {**_PLAIN_ANYWHERE, **{rule.name or key: rule for key, rule in shape.items()}}
-    given = value if isinstance(value, dict) else {}
-    return {key: _keep(item, rules[key]) for key, item in given.items() if key in rules}
+def _keep_record(record: dict[str, Any], shape: kubeadm_fields.Shape, node: Record) -> dict[str, Any]:
+    known = {
+        rule.name or key: (rule, node.fields.get(key)) for key, rule in {**_PLAIN_ANYWHERE, **shape}.items()
+    }
+    return {key: _keep(item, *known[key]) for key, item in record.items() if key in known}
 
 
-def _keep(value: Any, rule: kubeadm_fields.Field) -> Any:
-    if rule.flags:
-        return _keep_flags(value)
-    if isinstance(value, list):
-        return [_keep(item, rule) for item in value]
-    if rule.shape:
-        return _keep_record(value, rule.shape)
-    if isinstance(value, dict):  # feature gates
-        return {str(key): item for key, item in value.items() if isinstance(item, bool)}
-    return _JINJA_WRAPPING.sub("", value) if isinstance(value, str) else value
+def _keep(value: Any, rule: kubeadm_fields.Field, node: Node | None) -> Any:
+    """A value of another form than the schema's would slip past its marks, so it is hidden whole."""
+    match value, node:
+        case _ if rule.flags:
+            return _keep_flags(value)
+        case list(), ListOf(item=inner):
+            return [_keep(item, rule, inner) for item in value]
+        case dict(), Record() as record if rule.shape:
+            return _keep_record(value, rule.shape, record)
+        case dict(), MapOf():  # feature gates
+            return {key: item for key, item in value.items() if isinstance(item, bool)}
+        case str(), _ if not rule.shape:
+            return _JINJA_WRAPPING.sub("", value)
+    return value if isinstance(value, int) and not rule.shape else REDACTED
 
 
 def _keep_flags(flags: Any) -> list[dict[str, str]]:

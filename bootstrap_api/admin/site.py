@@ -78,7 +78,7 @@ class Site(admin.AdminSite):
             response["Content-Security-Policy"] = _POLICY
             return response
 
-        return super().admin_view(page, cacheable)
+        return super().admin_view(page, cacheable=False)
 
     def _answer(self, request: HttpRequest, view: Callable[[], HttpResponse]) -> HttpResponse:
         try:

@@ -1,0 +1,125 @@
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Permission, User
+from django.test import Client
+
+from bootstrap_api.admin.links import list_url
+from bootstrap_api.models import Cluster, Event, Machine, Revision
+from tests.admin.pages import links, text, url
+from tests.clients import QUICK_KEYS, token_in
+
+
+def action(verb, name, model=Machine):
+    return f"{list_url(model)}{model.objects.get(name=name).pk}/{verb}/"
+
+
+def confirm(client, address):
+    return client.post(address, {"seen": client.get(address).context["seen"]}, follow=True)
+
+
+def records():
+    events = [event.body["message"] for event in Event.objects.filter(reason="AdminAction").order_by("id")]
+    entries = LogEntry.objects.order_by("id").values_list("user__username", "object_repr", "change_message")
+    return events, list(entries)
+
+
+def test_a_reset_shows_its_warning_first_and_is_recorded(api, cluster, admin_client):
+    api.register("cp", "control-plane", config=QUICK_KEYS)
+    address, revisions = action("reset", "cp"), Revision.objects.count()
+
+    assert address in links(admin_client.get(url("cp")))
+    assert "Stop its host before another control plane boots" in text(admin_client.get(address))
+    assert (Revision.objects.count(), records()) == (revisions, ([], []))
+
+    assert "Reset the machine." in text(confirm(admin_client, address))
+    assert Machine.objects.get().served_at is None
+    assert records() == (
+        ['Reset the machine, as login "admin".'],
+        [("admin", "default/cp", "Reset the machine")],
+    )
+    assert "default/cp Reset the machine, as admin" in text(admin_client.get("/admin/"))
+    assert "cp Reset the machine admin" in text(admin_client.get(f"{list_url(LogEntry)}?q=admin"))
+
+
+def test_a_machine_that_joins_meanwhile_is_not_reset(api, running, admin_client):
+    api.register("w", config={})
+    seen = admin_client.get(address := action("reset", "w")).context["seen"]
+    api.patch("Machine", "w/status", {"status": {"nodeRef": {"name": "w"}}})
+
+    reply = admin_client.post(address, {"seen": seen})
+
+    assert reply.status_code == 409
+    assert 'has joined as Node "w"' in text(reply)
+    assert (api.reason("Machine", "w"), records()) == ("NodeJoined", ([], []))
+
+
+def test_a_revoked_token_is_gone_until_a_reset(api, running, admin_client):
+    first = token_in(api.register("w", config={})["bootstrap"]["data"])
+
+    page = confirm(admin_client, address := action("revoke-token", "w"))
+
+    assert "Revoked. A reset issues a new one." in text(page, "token")
+    assert address not in links(page)
+    assert "has no join token to revoke" in text(admin_client.post(address))
+    confirm(admin_client, action("reset", "w"))
+    assert token_in(api.bootstrap("w")["data"]) != first
+    assert [entry[2] for entry in records()[1]] == ["Revoked the join token", "Reset the machine"]
+
+
+def test_a_revocation_that_the_cluster_has_not_heard_of_says_so(api, running, admin_client):
+    api.register("w", config={})
+    running.before = lambda *_: 500
+
+    assert "has not confirmed the deletion" in text(
+        confirm(admin_client, action("revoke-token", "w")), "token"
+    )
+
+
+def test_a_pause_holds_machines_and_resuming_undoes_both_kinds(api, cluster, admin_client):
+    confirm(admin_client, action("pause", "demo", Cluster))
+    assert api.register("cp", "control-plane", config=QUICK_KEYS)["bootstrap"]["reason"] == "Paused"
+    refused = admin_client.get(action("reset", "cp"))
+    assert "Unpause it first" in text(refused)
+    assert 'name="seen"' not in refused.text
+    api.patch("Cluster", "demo", {"metadata": {"annotations": {"cluster.x-k8s.io/paused": "", "a": "b"}}})
+
+    confirm(admin_client, action("resume", "demo", Cluster))
+
+    stored = api.get("Cluster", "demo")
+    assert (stored["spec"], stored["metadata"]["annotations"]) == (cluster["spec"], {"a": "b"})
+    assert api.bootstrap("cp")["ready"]
+    assert records()[0] == ['Paused the cluster, as login "admin".', 'Resumed the cluster, as login "admin".']
+
+
+@pytest.fixture
+def actions(api, cluster):
+    api.register("w", config={})
+    return [action(verb, "w") for verb in ("reset", "revoke-token")] + [action("pause", "demo", Cluster)]
+
+
+def test_a_viewer_can_only_look(actions, admin_client, viewer):
+    revisions = Revision.objects.count()
+
+    for address in actions:
+        seen = admin_client.get(address).context["seen"]
+        assert (viewer.get(address).status_code, viewer.post(address, {"seen": seen}).status_code) == (
+            403,
+            403,
+        )
+
+    assert not set(actions) & (links(viewer.get(url("w"))) | links(viewer.get(url("demo", Cluster))))
+    assert (Revision.objects.count(), records()) == (revisions, ([], []))
+
+    User.objects.get(username="guest").user_permissions.add(Permission.objects.get(codename="change_machine"))
+    assert [viewer.get(address).status_code for address in actions] == [200, 200, 403]
+
+
+def test_nothing_else_is_written_and_nothing_without_a_csrf_token(actions, admin_client, admin_user):
+    strict = Client(enforce_csrf_checks=True)
+    strict.force_login(admin_user)
+
+    for address in actions:
+        assert strict.post(address, {"seen": strict.get(address).context["seen"]}).status_code == 403
+    for address in (url("w"), list_url(Machine), list_url(LogEntry)):
+        assert admin_client.post(address, {"action": "delete_selected", "name": "x"}).status_code == 403
+    assert records() == ([], [])

@@ -10,7 +10,7 @@ from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.json_text import DuplicateKey, NotJSON, parse_json
 from bootstrap_api.schema.paths import parse_path
-from bootstrap_api.schema.yaml_stream import Place, read_stream
+from bootstrap_api.schema.yaml_stream import Place, pasting_advice, read_stream
 
 # A function, because finding the lines of JSON takes a second parse that only a refusal needs.
 _FindPlace = Callable[[], Place]
@@ -49,7 +49,8 @@ def read_documents(data: bytes) -> list[Document]:
         for value, place in _flatten(root, root_place):
             check_object_count(number := len(documents) + 1)
             if not isinstance(value, dict):
-                raise Refusal(f"document {number}, line {place().line}: not an object with a kind")
+                advice = pasting_advice(value) if isinstance(value, str) else ""
+                raise Refusal(f"document {number}, line {place().line}: not an object with a kind{advice}")
             documents.append(Document(value, number, place))
     return documents
 

@@ -4,6 +4,7 @@ Values are built from the parser's events. PyYAML's own composer recurses in C, 
 bound, lets a repeated key win silently and forgets how a scalar was written.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,6 +28,11 @@ _COLLECTION_TAGS = {None, "!", f"{_TAG}map", f"{_TAG}seq"}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BYTES_PER_VALUE = 16
 _UNSUPPORTED_TAG = "tags such as !!binary are not supported; quote a value that starts with !"
+_PASTED = (
+    (re.compile(r"^ *+\t", re.MULTILINE), "indent with spaces, not tabs"),
+    (re.compile(r"^```", re.MULTILINE), "remove the Markdown fence"),
+    (re.compile(r"(?:^ *+-?|:)\xa0", re.MULTILINE), "replace the no-break space, U+00A0, with a space"),
+)
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 TOO_MANY = f"more keys and values than the limit of {limits.VALUES:,}"
 
@@ -60,6 +66,10 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
         # Inside `[…]` or `{…}`, a variable's own braces are a fault of syntax.
         source = b"".join(data.splitlines()[line - 1 : line]).decode(errors="replace")
         advice = variable_advice(source) if "flow" in str(error.context) else ""
+        # A key that lacks its space is noticed only on the next line.
+        advice = advice or pasting_advice(
+            b"\n".join(data.splitlines()[max(line - 2, 0) : line]).decode(errors="replace")
+        )
         raise Refusal(reader.where(f"invalid YAML: {error.problem}{began}{advice}", line)) from None
     except yaml.reader.ReaderError as error:
         # Bytes are decoded well ahead of the parser, which therefore cannot tell the document.
@@ -67,6 +77,11 @@ def read_stream(data: bytes, *, keep_text: bool) -> Iterator[tuple[Any, Place]]:
         raise Refusal(f"line {line}: not YAML text in UTF-8 or UTF-16: {error.reason}") from None
     except UnicodeError:  # a tag's percent escapes are decoded only after parsing
         raise Refusal(reader.where(_UNSUPPORTED_TAG)) from None
+
+
+def pasting_advice(text: str) -> str:
+    """To append to a fault: what came along from a web page or an editor, and is hard to see."""
+    return next((f" ({advice})" for pattern, advice in _PASTED if pattern.search(text)), "")
 
 
 def _check_count(data: bytes) -> None:

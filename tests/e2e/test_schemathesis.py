@@ -1,5 +1,6 @@
 """Requests made up from the OpenAPI description, against a real server."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from bootstrap_api.api.docs import examples
+from bootstrap_api.api.docs.description import describe_api
 from tests.e2e.service import ROOT, clean_environment, free_port
 
 pytestmark = pytest.mark.outside
@@ -49,6 +51,10 @@ def test_hooks_leave_no_other_address(hooks):
 
     assert "made.up" not in str(hooks.confine(made_up, 9))
     assert hooks.shorten(["600", 601, "x"]) == [0.01, 601, "x"]
+
+
+def test_description_is_valid_openapi(hooks):
+    hooks.schemathesis.openapi.from_dict(json.loads(json.dumps(describe_api()))).validate()
 
 
 def test_no_crash_and_no_reply_outside_the_description(make_service, hooks, tmp_path):

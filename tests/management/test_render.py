@@ -13,6 +13,7 @@ from django.core.management import CommandError, call_command
 
 from bootstrap_api import limits, pki
 from bootstrap_api.models import Cluster
+from bootstrap_api.names import IGNITION_VERSION
 from bootstrap_api.render.inputs import KeyPair
 from tests.clients import (
     QUICK_KEYS,
@@ -28,13 +29,13 @@ from tests.clients import (
     workers_template,
 )
 from tests.e2e.service import EXAMPLE, MANAGE, ROOT, clean_environment
+from tests.render.outside import from_environment, shared
 
 Run = namedtuple("Run", "code out err")
 ENDPOINT = {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": 9}}
 CLUSTER = manifest("Cluster", "demo", ENDPOINT)
 FROM_SECRET = {"path": "/etc/x", "contentFrom": {"secret": {"name": "cloud", "key": "conf"}}}
 STUB = {"annotations": {"bootstrap-api/delivery": "stub"}}
-TEMPLATES = ROOT.parent / "shared/templates"
 
 
 def worker(name="w", **spec):
@@ -370,6 +371,7 @@ def test_configured_store_is_left_alone(api, render):
     assert not Cluster.objects.exists()
 
 
+@pytest.mark.outside
 def test_manual_runs_whatever_the_settings_and_leaves_no_file(tmp_path):
     blocks = re.findall(
         r"```sh\n(.*?)```\n\n```text\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL
@@ -387,10 +389,21 @@ def test_manual_runs_whatever_the_settings_and_leaves_no_file(tmp_path):
 
 
 @pytest.mark.outside
+def test_ignition_itself_accepts_marked_data(render):
+    validate = from_environment("IGNITION_VALIDATE")
+    cluster = manifest("Cluster", "demo", ENDPOINT, metadata={"annotations": {IGNITION_VERSION: "3.3"}})
+    run = render([cluster, *first(format="ignition", files=[FROM_SECRET])], "-m", "cp-0", "--placeholders")
+
+    judged = subprocess.run([validate, "-"], input=run.out, capture_output=True, text=True)
+
+    assert (judged.returncode, judged.stdout + judged.stderr) == (0, "")
+
+
+@pytest.mark.outside
 def test_published_templates(render):
-    if not TEMPLATES.is_dir():
-        pytest.skip("needs the templates in ../shared/templates")
-    runs = {path.stem: render(path.read_bytes(), "--placeholders") for path in TEMPLATES.glob("*.yaml")}
+    runs = {
+        path.stem: render(path.read_bytes(), "--placeholders") for path in shared("templates").glob("*.yaml")
+    }
 
     # One needs runtime extensions, and two are not valid.
     refused = {"docker--e2e-clusterclass-runtimesdk", "eksanywhere--external-etcd", "linode--clusterclass"}

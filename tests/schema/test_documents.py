@@ -51,6 +51,20 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(text, encoding):
     assert read_documents(text.replace("\n", "\r\n").encode(encoding)) == read_documents(text.encode())
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("kind: A\nmetadata:\n\tname: a\n", "line 3: .*not tabs"),
+        ("```yaml\nkind: A\n```\n", "line 1: .*Markdown fence"),
+        ("apiVersion:\xa0v1\nkind:\xa0A\n", "line 1: .*no-break space"),
+        ("apiVersion: v1\nkind:\xa0A\nspec: {}\n", "line 3: .*no-break space"),
+    ],
+)
+def test_what_came_along_with_a_paste_is_named(text, cause):
+    with pytest.raises(Refusal, match=cause):
+        read_documents(text.encode())
+
+
 def test_json_is_read_as_json():
     assert read_object(b'{\n\t"a":\t"\\ud83d\\ude00", "b": 1e3}') == {"a": "\U0001f600", "b": 1000.0}
 

@@ -15,7 +15,7 @@ from bootstrap_api.errors import Invalid, Refusal, TooLarge
 from bootstrap_api.management.base import OperatorCommand
 from bootstrap_api.management.rehearsal.rehearse import Rehearsal
 from bootstrap_api.management.rehearsal.store import apply_privately, private_store
-from bootstrap_api.management.rehearsal.subjects import choose_subject, list_subjects, name_subject
+from bootstrap_api.management.rehearsal.subjects import choose_subject, list_subjects
 from bootstrap_api.management.terminal import escape_controls, format_table
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema.documents import Document, check_object_count, read_documents
@@ -114,8 +114,8 @@ def _read_files(names: Sequence[str]) -> list[Document]:
 def _check_all(tx: Transaction, rehearsal: Rehearsal) -> str:
     rehearsal.check_topologies()
     rows = [("NAMESPACE", "MACHINE", "PATH", "FORMAT", "RESULT")]
-    for subject in list_subjects(tx):
-        identity, known = (subject.namespace, name_subject(tx, subject)), len(rehearsal.faults)
+    for name, subject in list_subjects(tx):
+        identity, known = (subject.namespace, name), len(rehearsal.faults)
         results = rehearsal.run(subject, every=True)
         for path, data in results.items():
             rows.append((*identity, path, data.format, "ok") if data else (*identity, path, "-", "fault"))

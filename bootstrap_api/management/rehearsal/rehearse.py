@@ -71,7 +71,7 @@ class Rehearsal:
         return {path: self._attempt(subject, specimen, path) for path in chosen}
 
     def _note_first_control_planes(self) -> None:
-        for subject in list_subjects(self._tx):
+        for _, subject in list_subjects(self._tx):
             with contextlib.suppress(Waiting):  # it is reported if this subject is rehearsed
                 first = find_specimen(self._tx, subject)
                 if first and Path.INIT in _list_paths(first) and "pkiLayout" not in first.cluster.notes:

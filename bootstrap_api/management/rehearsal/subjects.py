@@ -38,24 +38,23 @@ class Specimen:
     holder: ApiObject  # the object in which the config's spec was written
 
 
-def list_subjects(tx: Transaction) -> list[Subject]:
-    fleets = (fleet for model in FLEETS for fleet in tx.query(model._default_manager.order_by("id")))
-    return [*tx.query(Machine.objects.filter(fleet="").order_by("id")), *fleets]
-
-
-def name_subject(tx: Transaction, subject: Subject) -> str:
-    """KIND/NAME. A topology's own names end in random letters, so its fleets go by their place in it."""
-    name = subject.name
-    if topology := subject.notes.get("topology"):
-        made = tx.require(Cluster, subject.namespace, topology["cluster"]).notes["topologyObjects"]
-        role = next(role for role, each in made.items() if each == [type(subject).__name__, name])
-        name = "-".join([topology["cluster"], *role.split("/")[1:]])
-    return f"{type(subject).__name__}/{name}"
+def list_subjects(tx: Transaction) -> list[tuple[str, Subject]]:
+    """Each as KIND/NAME. A topology's own names end in random letters, so its fleets go by their place."""
+    steady = {
+        (cluster.namespace, kind, name): "-".join([cluster.name, *role.split("/")[1:]])
+        for cluster in tx.query(Cluster.objects.exclude(class_key=""))
+        for role, (kind, name) in cluster.notes.get("topologyObjects", {}).items()
+    }
+    subjects: list[Subject] = [*tx.query(Machine.objects.filter(fleet="").order_by("id"))]
+    for model in FLEETS:
+        subjects += tx.query(model._default_manager.order_by("id"))
+    kinds = ((type(subject).__name__, subject) for subject in subjects)
+    return [(f"{kind}/{steady.get((s.namespace, kind, s.name), s.name)}", s) for kind, s in kinds]
 
 
 def choose_subject(tx: Transaction, wanted: str, namespace: str) -> Subject:
     """By NAME or KIND/NAME. The namespace only decides between namesakes."""
-    named = [(name_subject(tx, subject), subject) for subject in list_subjects(tx)]
+    named = list_subjects(tx)
     key = (wanted if "/" in wanted else f"Machine/{wanted}").lower()
     found = [subject for name, subject in named if name.lower() == key]
     if len(found) > 1:

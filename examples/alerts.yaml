@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: A host reported that its boot failed. Read its Machine's conditions.
 
+      - alert: BootstrapApiMachineStuck
+        expr: max(bootstrap_api_machines{state="stuck"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A machine cannot join without help. `bootstrap-api status` says why.
+
       - alert: BootstrapApiSlowData
         expr: max(bootstrap_api_time_to_data_seconds{statistic="median"}) > 1200
         for: 15m

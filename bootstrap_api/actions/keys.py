@@ -32,11 +32,12 @@ _WRITERS = """
     WHERE locktype = 'advisory' AND granted AND pid <> pg_backend_pid()
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
-# A process that is given its keys has the first one's id in its connections' name, and keeps it until it ends.
+# A process that is given its keys, and so keeps them, has the first one's id in its connections' name.
 _PROCESSES = """
     SELECT application_name, coalesce(host(client_addr), 'a local socket'),
         client_addr IS NOT DISTINCT FROM inet_client_addr()
-    FROM pg_stat_activity WHERE datname = current_database() AND starts_with(application_name, 'bootstrap-api')
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND starts_with(application_name, 'bootstrap-api')
 """
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from bootstrap_api import pki
 from bootstrap_api.actions.certificates import find_secret
+from bootstrap_api.actions.machine_states import state_rules, with_state
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import Cluster, JoinToken, Machine, Secret
 from bootstrap_api.names import Purpose
@@ -24,13 +25,6 @@ def _first_of(**states: Q) -> Case:
 
 
 _OTHERWISE = Q(id__isnull=False)
-_MACHINE_STATES = {
-    "joined": Q(joined_at__isnull=False),
-    "failed": Q(boot_result="failure"),
-    "served": Q(served_at__isnull=False),
-    "ready": Q(offered=True),
-    "waiting": _OTHERWISE,
-}
 _CLUSTER_STATES = {
     "uninitialized": Q(initialized_at=None),
     "failing": Q(failing_since__isnull=False),
@@ -40,8 +34,8 @@ _CLUSTER_STATES = {
 
 def count_machines() -> tuple[Counter[str], Counter[str]]:
     """By state, and those that have not joined by the reason of their Ready condition."""
-    states, reasons = Counter(dict.fromkeys(_MACHINE_STATES, 0)), Counter[str]()
-    groups = Machine.objects.values_list(_first_of(**_MACHINE_STATES), "reason").annotate(count=Count("*"))
+    states, reasons = Counter(dict.fromkeys(state_rules(), 0)), Counter[str]()
+    groups = with_state(Machine.objects.all()).values_list("state", "reason").annotate(count=Count("*"))
     for state, reason, count in groups:
         states[state] += count
         if state != "joined":

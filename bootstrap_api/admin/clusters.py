@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from cryptography import x509
 from django.contrib import admin
 from django.template.loader import render_to_string
 
+from bootstrap_api import pki
 from bootstrap_api.actions.certificates import find_secret, load_kubeconfig
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.machine_states import with_state
 from bootstrap_api.actions.members import members_of
 from bootstrap_api.actions.pools import find_pool_secret
 from bootstrap_api.actions.transaction import Transaction
@@ -17,7 +18,7 @@ from bootstrap_api.admin import links, operations
 from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE
 from bootstrap_api.admin.machines import describe_data
 from bootstrap_api.admin.objects import ObjectAdmin
-from bootstrap_api.admin.states import Census, with_state
+from bootstrap_api.admin.states import Census
 from bootstrap_api.models import FLEETS, Cluster, Fleet, InitLock, JoinToken, Machine, MachineFleet, Secret
 from bootstrap_api.names import Purpose
 
@@ -83,9 +84,7 @@ def _describe_certificates(tx: Transaction, cluster: Cluster) -> Iterator[dict[s
 
 
 def _expiry(tx: Transaction, pem: bytes) -> dict[str, Any]:
-    try:
-        expires_at = x509.load_pem_x509_certificate(pem).not_valid_after_utc
-    except (ValueError, x509.InvalidVersion):
+    if not (expires_at := pki.find_expiry(pem.decode(errors="ignore"))):
         return {"is_urgent": True}
     return {"expires_at": expires_at, "is_urgent": expires_at < tx.now + _RENEW_WITHIN}
 

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from bootstrap_api.actions import data
+from bootstrap_api.actions import data, machine_states
 from bootstrap_api.actions.cluster_status import INITIALIZED
 from bootstrap_api.actions.conditions import find_condition
 from bootstrap_api.actions.machines import has_undeleted_token
@@ -43,7 +43,7 @@ class ByState(RuleFilter):
     labels = states.LABELS
 
     def rules(self) -> dict[str, Q]:
-        return states.state_rules()
+        return machine_states.state_rules()
 
 
 class ByRole(RuleFilter):
@@ -70,7 +70,7 @@ class MachineAdmin(ObjectAdmin):
     search_help_text = "Name, provider ID, label=value"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return states.with_state(super().get_queryset(request))
+        return machine_states.with_state(super().get_queryset(request))
 
     def search(self, term: str) -> Q:
         return Q(provider_id__contains=term) if ":/" in term else super().search(term)

@@ -1,16 +1,13 @@
-"""Sorts machines into a few states, by two columns that one index holds."""
+"""Machines counted by state, for the pages."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Case, Count, Max, Q, QuerySet, Value, When
-from django.utils import timezone
+from django.db.models import Count, Max, QuerySet
 
-from bootstrap_api.actions.machine_status import SILENCE, WAITING_FOR_BOOT
-from bootstrap_api.actions.tokens import WAITING_FOR_TOKEN
-from bootstrap_api.actions.turns import WAITING_FOR_TURN
+from bootstrap_api.actions.machine_states import state_rules, with_state
 from bootstrap_api.admin.links import list_url
 from bootstrap_api.models import Machine
 
@@ -23,36 +20,7 @@ LABELS = {
     "joined": "Joined",
 }
 TROUBLED = ("failed", "stuck")
-WAITING_FOR_NODE = "WaitingForNode"
-
-# These end with nothing done to the machine itself. A reason that is named nowhere here needs a person.
-_PASSING = (
-    "",
-    "Paused",
-    "GeneratingCertificates",
-    "WaitingForControlPlane",
-    WAITING_FOR_TOKEN,
-    WAITING_FOR_TURN,
-)
 _TROUBLES_SHOWN = 12
-
-
-def state_rules() -> dict[str, Q]:
-    """Exactly one holds for each machine."""
-    awaited, overdue = Q(reason=WAITING_FOR_NODE), timezone.now() - SILENCE
-    named = (*_PASSING, WAITING_FOR_BOOT, WAITING_FOR_NODE, "BootFailed", "NodeJoined")
-    return {
-        "failed": Q(reason="BootFailed"),
-        "stuck": ~Q(reason__in=named) | (awaited & Q(served_at__lt=overdue)),
-        "waiting": Q(reason__in=_PASSING),
-        "ready": Q(reason=WAITING_FOR_BOOT) | (awaited & Q(served_at=None)),
-        "booting": awaited & Q(served_at__gte=overdue),
-        "joined": Q(reason="NodeJoined"),
-    }
-
-
-def with_state(machines: QuerySet[Machine]) -> QuerySet[Any]:
-    return machines.annotate(state=Case(*(When(rule, Value(state)) for state, rule in state_rules().items())))
 
 
 @dataclass

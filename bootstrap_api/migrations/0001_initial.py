@@ -344,6 +344,11 @@ class Migration(migrations.Migration):
                         name="machine_state",
                     ),
                     models.Index(
+                        condition=models.Q(("first_data_at__isnull", False)),
+                        fields=["first_data_at"],
+                        name="machine_first_data",
+                    ),
+                    models.Index(
                         condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="machine_due"
                     ),
                 ],

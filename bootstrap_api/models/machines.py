@@ -72,9 +72,14 @@ class Machine(ApiObject):
                 condition=models.Q(control_plane=True),
             ),
             models.Index(fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"),
-            # The admin counts machines by state from this alone.
+            # The admin and the metrics count machines by state from this alone.
             models.Index(
                 fields=["namespace", "cluster_name", "reason", "served_at", "id"], name="machine_state"
+            ),
+            models.Index(
+                fields=["first_data_at"],
+                name="machine_first_data",
+                condition=models.Q(first_data_at__isnull=False),
             ),
             models.Index(fields=["due_at"], name="machine_due", condition=models.Q(due_at__isnull=False)),
         ]

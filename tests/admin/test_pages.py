@@ -7,7 +7,7 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
 from bootstrap_api import models, pki
-from bootstrap_api.actions import registry
+from bootstrap_api.actions import machine_states, registry
 from bootstrap_api.admin import site, states
 from bootstrap_api.admin.links import list_url, object_url
 from bootstrap_api.models import Cluster, JoinToken, Machine, MachineDeployment, MachinePool
@@ -109,7 +109,7 @@ def test_each_page_takes_a_fixed_number_of_queries(admin_client, secrets):
     expected = {
         "/admin/": 7,
         MACHINES: 8,
-        f"{MACHINES}?state=failed&q=worker": 8,
+        f"{MACHINES}?state=failed&q=worker": 9,
         url("worker-2"): 7,
         url("demo", Cluster): 13,
         url("md", MachineDeployment): 5,
@@ -210,7 +210,7 @@ def test_each_machine_is_in_exactly_one_state():
 
     assert counts == {"failed": 3, "stuck": 7, "waiting": 6, "ready": 4, "booting": 1, "joined": 3}
     assert {
-        state: Machine.objects.filter(rule).count() for state, rule in states.state_rules().items()
+        state: Machine.objects.filter(rule).count() for state, rule in machine_states.state_rules().items()
     } == counts
 
 

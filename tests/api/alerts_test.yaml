@@ -23,9 +23,10 @@ tests:
       - {series: bootstrap_api_token_expiry_timestamp_seconds, values: 900+0x30}
       - {series: bootstrap_api_token_refresh_failures_total, values: 0+6x30}
       - {series: 'bootstrap_api_machines{state="failed"}', values: 1+0x30}
+      - {series: 'bootstrap_api_machines{state="stuck"}', values: 1+0x30}
       - {series: 'bootstrap_api_time_to_data_seconds{statistic="median"}', values: 2000+0x30}
       - {series: 'bootstrap_api_ca_expiry_timestamp_seconds{purpose="ca"}', values: 86400+0x30}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 9}]

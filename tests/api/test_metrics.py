@@ -51,7 +51,7 @@ def test_an_empty_store_has_zeros_and_no_expiry(api):
 def test_machines_are_counted_by_state_and_reason(api, running):
     running.join(token_in(api.register("joined")["bootstrap"]["data"]), "joined")
     api.register("served")
-    api.create(machine("waiting"))
+    api.create(machine("without-config"))
     api.create(manifest("KubeadmConfig", "ready", {}))
     api.create(machine("ready"))
     host = Host(api.register("failed", annotations={"bootstrap-api/delivery": "stub"})["bootstrap"])
@@ -62,7 +62,7 @@ def test_machines_are_counted_by_state_and_reason(api, running):
     found = scrape(api)
 
     states = {name.split()[1]: value for name, value in found.items() if name.startswith("machines ")}
-    assert states == {"joined": 2, "served": 1, "waiting": 1, "ready": 1, "failed": 1}
+    assert states == {"joined": 2, "booting": 1, "stuck": 1, "waiting": 0, "ready": 1, "failed": 1}
     assert found["unjoined_machines WaitingForNode"] == 2
     assert found["clusters initialized"] == 1
 

@@ -5,8 +5,10 @@ import logging
 import pytest
 from django.db import IntegrityError, OperationalError
 from django.test import Client
+from gunicorn.config import Config
 
 from bootstrap_api.actions import credentials, history
+from bootstrap_api.server import web
 from bootstrap_api.server.logs import JsonLines
 from tests.clients import Host, path
 
@@ -105,3 +107,12 @@ def test_a_librarys_line_keeps_its_wording_and_numbers(log):
         "ValueError",
         "django.db.utils.OperationalError: deadlock detected",
     ]
+
+
+def test_gunicorns_own_report_of_a_crash_has_no_path(log, capsys):
+    gunicorns = web._Logger(Config())
+
+    gunicorns.error("Error handling request %s %s", "GET", f"/boot/{SECRET}/", exc_info=KeyError(SECRET))
+
+    assert log()[-1]["message"] == "Error handling request [...] [...]"
+    assert SECRET not in capsys.readouterr().err

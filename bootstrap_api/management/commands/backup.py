@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ class Command(OperatorCommand):
         require_store()
         if file != "-":
             _check_target(target := Path(file).resolve())
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
             with folder.replacing(target) as draft:
                 write_backup(draft)
             self.stdout.write(f"Wrote {file}. It cannot be restored without the encryption key.")

@@ -14,7 +14,7 @@ _LONGEST_HOST = 254
 _HIGHEST_PORT = 65535
 
 
-def _is_host(text: str) -> bool:
+def is_host(text: str) -> bool:
     if len(text) > _LONGEST_HOST:
         return False
     if _HOST_NAME.fullmatch(text):
@@ -31,7 +31,7 @@ def _unbracketed(host: str) -> str:
 
 
 def _host(text: str) -> str | None:
-    return None if _is_host(text) else "must be a host name or an IP address, with no scheme, port or path"
+    return None if is_host(text) else "must be a host name or an IP address, with no scheme, port or path"
 
 
 PORT = Integer(1, _HIGHEST_PORT, zero_is_absent=True)
@@ -48,6 +48,6 @@ def format_endpoint(endpoint: Mapping[str, Any] | None) -> str:
 
 def parse_endpoint(text: str) -> dict[str, Any]:
     match = _HOST_AND_PORT.fullmatch(text)
-    if not match or not _is_host(match[1]) or not 1 <= int(match[2]) <= _HIGHEST_PORT:
+    if not match or not is_host(match[1]) or not 1 <= int(match[2]) <= _HIGHEST_PORT:
         raise Refusal("endpoint must be HOST:PORT, such as lb.example.com:6443 or [fd00::10]:6443")
     return {"host": _unbracketed(match[1]), "port": int(match[2])}

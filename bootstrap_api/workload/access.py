@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.schema.documents import load_yaml
+from bootstrap_api.schema.endpoint import is_host
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,10 @@ def read_kubeconfig(text: bytes) -> Access:
         raise UnusableKubeconfig(str(error)) from None
     except (AttributeError, LookupError, TypeError, ValueError):
         raise UnusableKubeconfig("it has no readable cluster and user for its current context") from None
-    if not is_https:
+    if not (is_https and access.server.isprintable()):
         raise UnusableKubeconfig("its server is not an https:// URL")
+    if access.server_name and not is_host(access.server_name):
+        raise UnusableKubeconfig("its tls-server-name is not a host name")
     if not (access.token.isascii() and access.token.isprintable()):
         raise UnusableKubeconfig("its token holds characters that a header cannot carry")
     if not access.client and not access.token:

@@ -92,6 +92,8 @@ def _compiles(node: nodes.Node, depth: int) -> bool:
     if not isinstance(node, nodes.Getitem) and any(isinstance(child, nodes.Slice) for child in children):
         return False
     labels = [child.key for child in children if isinstance(child, nodes.Keyword)]
+    if "__debug__" in labels:  # Python takes it for an assignment to its constant
+        return False
     labels += [child.name for child in children if isinstance(child, nodes.Name) and child.ctx == "param"]
     return len(labels) == len(set(labels)) and all(_compiles(child, depth - 1) for child in children)
 

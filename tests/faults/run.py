@@ -10,13 +10,13 @@ from random import Random
 
 from tests.e2e.service import until
 from tests.faults import checks, schedule
-from tests.faults.client import Broken, Client
+from tests.faults.client import PATIENCE_SECONDS, Broken, Client
 from tests.faults.load import Rack
 from tests.faults.site import TOKEN_TTL
 from tests.stand_in import stamp
 
-# When each cluster is applied, so that some initialize during the faults and one is busy throughout.
-_STARTS = (0, schedule.SECONDS / 4, schedule.SECONDS / 2)
+# One cluster runs before the first fault. The others are applied this long after it.
+_STARTS = (None, 0, schedule.SECONDS / 3)
 
 
 class Run:
@@ -37,18 +37,29 @@ class Run:
 
     def play(self):
         """The promises that were broken, during the faults or after them."""
-        ended = threading.Event()
+        begun, ended = threading.Event(), threading.Event()
         lanes = schedule.plan_lanes(self.site, self.client, [rack.workload for rack in self.racks])
 
         def inject():
-            self._together(partial(schedule.run_lane, lane, self._random(n)) for n, lane in enumerate(lanes))
-            self._healed = stamp(timedelta(seconds=TOKEN_TTL))
-            ended.set()
+            # However slow the machine, the faults must meet a cluster that is handing out tokens.
+            with suppress(TimeoutError):  # then its clients say why
+                until(lambda: len(self.racks[0].hosts) >= 5, "the load", PATIENCE_SECONDS)
+            begun.set()
+            try:
+                self._together(
+                    partial(schedule.run_lane, lane, self._random(n)) for n, lane in enumerate(lanes)
+                )
+            finally:
+                self._healed = stamp(timedelta(seconds=TOKEN_TTL))
+                ended.set()
 
         self._together(
             [
                 inject,
-                *(partial(self._operate, *each, ended) for each in zip(self.racks, _STARTS, strict=True)),
+                *(
+                    partial(self._operate, *each, begun, ended)
+                    for each in zip(self.racks, _STARTS, strict=True)
+                ),
             ]
         )
         if self._broken:  # the record is then incomplete
@@ -72,8 +83,10 @@ class Run:
     def _check_tokens(self):
         return [found for rack in self.racks for found in checks.check_tokens(rack, self._healed)]
 
-    def _operate(self, rack, delay, ended):
-        time.sleep(delay)
+    def _operate(self, rack, delay, begun, ended):
+        if delay is not None:
+            begun.wait()
+            time.sleep(delay)
         rack.apply()
         self._together(rack.clients(partial(self._random, rack.name), ended))
 

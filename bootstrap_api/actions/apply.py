@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from bootstrap_api.actions import locks, objects, registry
 from bootstrap_api.actions.change import change, settle
@@ -119,7 +120,7 @@ def _identify(document: Document, default_namespace: str, warnings: list[str]) -
     if kind is None:
         warnings.append(
             f'Skipped {printable(kind_name)} "{printable(name)}": {printable(api_version)} is '
-            "not served for it."
+            f"not served for it.{_suggest_kind(group, kind_name)}"
         )
         return None
     if version not in kind.schema.versions:
@@ -131,6 +132,14 @@ def _identify(document: Document, default_namespace: str, warnings: list[str]) -
         objects.text_of(metadata.get("namespace")) or default_namespace if kind.schema.namespaced else ""
     )
     return _Item(replace(document, value=objects.placed(value, namespace)), kind, version, namespace, name)
+
+
+def _suggest_kind(group: str, name: str) -> str:
+    """A misspelt kind is skipped like any other, and its object then silently lacks."""
+    kinds = ["List", *(kind.schema.kind for kind in registry.KINDS if kind.schema.group == group)]
+    served = {kind.lower(): kind for kind in kinds}
+    near = get_close_matches(printable(name.strip()).lower(), served, n=1, cutoff=0.85)
+    return f" Did you mean {served[near[0]]}?" if near else ""
 
 
 def _check_request(documents: Sequence[Document], items: Sequence[_Item], options: Options) -> None:

@@ -31,6 +31,7 @@ _UNSUPPORTED_TAG = "tags such as !!binary are not supported; quote a value that 
 _PASTED = (
     (re.compile(r"^ *+\t", re.MULTILINE), "indent with spaces, not tabs"),
     (re.compile(r"^```", re.MULTILINE), "remove the Markdown fence"),
+    (re.compile(r"^ *+/[/*]", re.MULTILINE), "JSON has no comments, and YAML's start with #"),
     (re.compile(r"(?:^ *+-?|:)\xa0", re.MULTILINE), "replace the no-break space, U+00A0, with a space"),
 )
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"

@@ -344,6 +344,14 @@ def test_bad_input_gets_one_line(render, content, arguments, message):
     assert message in run.err
 
 
+def test_misspelt_kind_is_pointed_out_and_others_are_not(render):
+    typo, foreign = ({**machine("w"), "kind": kind} for kind in ("machine", "MachineHealthCheck"))
+
+    assert render([typo]).err.endswith("Did you mean Machine?\n")
+    assert render([{"apiVersion": "v1", "kind": " list "}]).err.endswith("Did you mean List?\n")
+    assert [render([each], "--strict").code for each in (typo, foreign)] == [1, 0]
+
+
 def test_path_needs_a_machine(render):
     with pytest.raises(CommandError, match="needs --machine"):
         render([CLUSTER], "--path", "init")

@@ -55,6 +55,8 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(text, encoding):
     ("text", "cause"),
     [
         ("kind: A\nmetadata:\n\tname: a\n", "line 3: .*not tabs"),
+        ('// a comment\n{"kind": "A"}\n', "JSON has no comments"),
+        ('{\n  // a comment\n  "kind": "A",\n  "spec": {}\n}\n', "JSON has no comments"),
         ("```yaml\nkind: A\n```\n", "line 1: .*Markdown fence"),
         ("apiVersion:\xa0v1\nkind:\xa0A\n", "line 1: .*no-break space"),
         ("apiVersion: v1\nkind:\xa0A\nspec: {}\n", "line 3: .*no-break space"),

@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema.documents import Document, check_object_count, read_documents
 from bootstrap_api.schema.endpoint import parse_endpoint
 
+_MISSPELLING = re.compile(r'": unknown field "|Did you mean \w+\?$')
 _FAULTY = 1
 _MISUSED = 2  # as argparse has it
 
@@ -45,7 +47,9 @@ class Command(OperatorCommand):
         parser.add_argument(
             "--placeholders", action="store_true", help="stand in for Secrets that are missing"
         )
-        parser.add_argument("--strict", action="store_true", help="an unknown field is a fault")
+        parser.add_argument(
+            "--strict", action="store_true", help="an unknown field or misspelt kind is a fault"
+        )
 
     def handle(self, *, files: list[str], machine: str | None, path: str | None, **options: Any) -> None:
         if path and machine is None:
@@ -61,7 +65,7 @@ class Command(OperatorCommand):
                 with change(locks.whole(), dry_run=True, may_dial=False) as tx:
                     rehearsal = Rehearsal(tx, origins, placeholders=options["placeholders"])
                     for warning in warnings:  # under `Strict`, the apply would stop at the first object
-                        is_fault = options["strict"] and '": unknown field "' in warning
+                        is_fault = options["strict"] and _MISSPELLING.search(warning)
                         (rehearsal.faults if is_fault else rehearsal.warnings)[warning] = None
                     if machine is None:
                         output = _check_all(tx, rehearsal)

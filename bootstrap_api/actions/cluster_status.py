@@ -91,7 +91,9 @@ def reconcile_cluster(tx: Transaction, cluster: Cluster) -> None:
 
 def wake_whole_cluster(tx: Transaction, cluster: Cluster) -> None:
     """What the machines' data or the way to the cluster is made of has changed."""
-    cluster.failing_since, cluster.due_at = None, tx.now
+    cluster.failing_since = None
+    if cluster.initialized_at or find_secret(tx, cluster, Purpose.CA):  # else a visit could do nothing
+        cluster.due_at = tx.now
     tx.save(cluster)
     own = {"namespace": cluster.namespace, "cluster_name": cluster.name}
     tx.wake_machines(Machine.objects.filter(**own))

@@ -1,6 +1,5 @@
 import pytest
-from django.db import connection, reset_queries
-from django.test.utils import CaptureQueriesContext
+from django.db import connection
 
 from bootstrap_api.actions import fetch
 from tests.clients import QUICK_KEYS, SHORTCUTS, machine, manifest, token_in, work
@@ -72,10 +71,13 @@ def test_wait_returns_the_data_once_it_is_ready(api, cluster, workload, monkeypa
 def test_a_registration_takes_a_fixed_number_of_queries(api, running):
     api.create(TEMPLATE)
     api.register("warm-up", configTemplate="workers")
-    reset_queries()
-    with CaptureQueriesContext(connection) as queries:
+    statements = []
+
+    def note(execute, sql, *rest):
+        statements.append(sql[:90])
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
         assert api.register("w", configTemplate="workers")["bootstrap"]["ready"]
-    statements = [query["sql"] for query in queries if query["sql"].split()[0] not in ("BEGIN", "COMMIT")]
-    assert len(statements) == {"postgresql": 10, "sqlite": 18}[connection.vendor], "\n".join(
-        s[:90] for s in statements
-    )
+    queries = [sql for sql in statements if not sql.startswith("BEGIN")]
+    assert len(queries) == {"postgresql": 10, "sqlite": 18}[connection.vendor], "\n".join(queries)

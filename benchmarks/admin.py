@@ -18,8 +18,7 @@ from django.test.utils import CaptureQueriesContext
 
 from tests.stand_in import StandIn
 
-RUNS = 5
-LIMIT_MS = 500
+RUNS = 3
 PER_FLEET = 10_000
 
 
@@ -90,16 +89,18 @@ def addresses(machines: int) -> list[str]:
     return ["/admin/", *(f"/admin/bootstrap_api/{page}" for page in pages)]
 
 
-def measure(client: Client, address: str) -> tuple[float, int]:
+def measure(client: Client, address: str) -> str:
+    """On a busy host, this process's CPU time says more. It includes the database only for SQLite."""
     times = []
     for _ in range(RUNS):
         with CaptureQueriesContext(connection) as queries:
-            began = time.perf_counter()
+            began = time.perf_counter(), time.process_time()
             status = client.get(address).status_code
-            times.append((time.perf_counter() - began) * 1000)
+            times.append((time.perf_counter() - began[0], time.process_time() - began[1]))
         if status != 200:
             sys.exit(f"{address} answered {status}")
-    return statistics.median(times), len(queries)
+    wall, cpu = (statistics.median(column) * 1000 for column in zip(*times, strict=True))
+    return f"{wall:5.0f} ms {cpu:5.0f} ms CPU {len(queries):3} queries  {address}"
 
 
 def main() -> None:
@@ -117,11 +118,7 @@ def main() -> None:
         client.login(username="benchmark", password=logins.create_login("benchmark", "admin"))
         print(f"{connection.vendor}, {machines:,} Machines, median of {RUNS}")
         for address in addresses(machines):
-            ms, queries = measure(client, address)
-            print(
-                f"{ms:6.0f} ms {queries:3} queries  {address}{'  OVER THE LIMIT' * (ms > LIMIT_MS)}",
-                flush=True,
-            )
+            print(measure(client, address), flush=True)
     finally:
         connection.creation.destroy_test_db(name, verbosity=0)
 

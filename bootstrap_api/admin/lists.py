@@ -14,11 +14,13 @@ from bootstrap_api.admin import links, tags
 from bootstrap_api.models import Cluster, Namespace
 
 if TYPE_CHECKING:
-    ModelAdmin, RowPaginator = admin.ModelAdmin[Any], Paginator[Any]
+    ModelAdmin = admin.ModelAdmin[Any]
+    RowPaginator = Paginator[Any]
 else:
     ModelAdmin, RowPaginator = admin.ModelAdmin, Paginator
 
 _CHOICES = 40
+_FEW_MATCHES = 2000
 
 
 class KeysFirstPaginator(RowPaginator):
@@ -112,7 +114,12 @@ class ListAdmin(ModelAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
     ) -> tuple[QuerySet[Any], bool]:
-        return queryset.filter(self.search(term)) if (term := search_term.strip()) else queryset, False
+        if not (term := search_term.strip()):
+            return queryset, False
+        # Counting a few matches and then listing them would read the whole table twice.
+        found = queryset.filter(self.search(term))
+        keys = list(found.order_by().values_list("pk", flat=True)[:_FEW_MATCHES])
+        return queryset.filter(pk__in=keys) if len(keys) < _FEW_MATCHES else found, False
 
     def search(self, term: str) -> Q:
         # What is searched is lower-case, and folding every row's case would take longer than the search.

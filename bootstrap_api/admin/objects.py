@@ -102,11 +102,8 @@ class EventAdmin(ObjectAdmin):
     list_display = ("subject", "what", "message", AGE)
     list_filter = [column_filter("type", "type", lambda: ("Normal", "Warning")), BY_NAMESPACE]
     ordering = ["-pk"]
+    search_fields = ["involved_name"]
     search_help_text = "The object's name"
-
-    def search(self, term: str) -> Q:
-        # Through the index, which is far smaller than the table.
-        return Q(pk__in=Event.objects.filter(involved_name__contains=term.lower()).values("pk"))
 
     @admin.display(description="object")
     def subject(self, event: Event) -> str:

@@ -65,9 +65,9 @@ RESET = Operation(
     "reset",
     "Reset machine",
     "Reset the machine",
-    "Do this when the host is to be reinstalled. The machine forgets its join and its failure report. Its "
-    "token, boot credential and data stop working, and new ones are made. The host is not touched: give it "
-    "the new user-data.",
+    "Do this when the host is to be reinstalled. The machine forgets its join and its failure report. A "
+    "generated token and a boot credential are revoked, and new data is made. The host is not touched: give "
+    "it the new user-data.",
     _reset,
 )
 REVOKE_TOKEN = Operation(

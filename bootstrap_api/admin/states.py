@@ -56,7 +56,7 @@ class Census:
     def __init__(self, machines: QuerySet[Machine], **filters: str) -> None:
         rules = state_rules()
         self._filters = filters
-        self._groups = list(
+        self._groups: list[Mapping[str, Any]] = list(
             machines.values("namespace", "cluster_name", "reason").annotate(
                 **{state: Count("reason", filter=rule) for state, rule in rules.items()},
                 example=Max("id", filter=rules["failed"] | rules["stuck"]),

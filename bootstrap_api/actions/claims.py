@@ -106,7 +106,8 @@ def _explain_full(fleet: MachineFleet) -> str:
     if (state := find_condition(fleet, MACHINES_CREATED)).get("status") == "False":
         return f"{fleet.key} has no free Machine: {state['message']}"
     if fleet.notes.get("topology"):
-        return f'Every Machine of {fleet.key} is claimed. Raise its replicas in the topology of Cluster "{fleet.cluster_name}".'
+        where = f'the topology of Cluster "{fleet.cluster_name}"'
+        return f"Every Machine of {fleet.key} is claimed. Raise its replicas in {where}."
     scale = (
         f"kubectl scale {fleet.key.lower()} --namespace {fleet.namespace} --replicas "
         f"{fleet.spec['replicas'] + 1}"

@@ -1,7 +1,7 @@
 """Read-only lists that stay quick over 100,000 rows. Each names its columns, so a new one stays hidden."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
@@ -83,7 +83,7 @@ class ListAdmin(ModelAdmin):
     change_list_template = "admin/list.html"
     actions = None
     list_display_links = None
-    list_filter: Any = [BY_NAMESPACE]
+    list_filter: ClassVar[list[Any]] = [BY_NAMESPACE]
     list_per_page = list_max_show_all = 50
     ordering = ["namespace", "name"]
     paginator = KeysFirstPaginator

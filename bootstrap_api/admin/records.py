@@ -1,7 +1,5 @@
 """Lists of the rows that are not API objects."""
 
-from typing import Any
-
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.db.models import Q
@@ -58,7 +56,7 @@ class ApiTokenAdmin(ListAdmin):
 class ActionAdmin(ListAdmin):
     title = "Actions"
     list_display = ("subject", "action", "login", "time")
-    list_filter: Any = []
+    list_filter = []
     list_select_related = ["user", "content_type"]
     ordering = ["-pk"]
     search_help_text = "Object or login"

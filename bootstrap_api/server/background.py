@@ -5,10 +5,11 @@ Each touches a file in the data folder as it works, which is what a health check
 
 import logging
 import signal
+import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from celery.beat import ScheduleEntry, Scheduler, SchedulingError, Service
+from celery.beat import ScheduleEntry, Scheduler, Service
 from celery.exceptions import WorkerShutdown
 from celery.signals import task_postrun
 from celery.worker import WorkController
@@ -19,6 +20,8 @@ from bootstrap_api.server.logs import describe_error, trace_causes
 from bootstrap_api.tasks import sweep
 
 logger = logging.getLogger(__name__)
+
+_PURGE_SECONDS = 600
 
 
 def run_worker() -> None:
@@ -34,10 +37,15 @@ def run_beat() -> None:
 class _Scheduler(Scheduler):
     """In memory: no tick needs catching up."""
 
+    _purge_at = 0.0
+
     def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
         try:
+            if time.monotonic() >= self._purge_at:  # with no worker they would pile up, and none is needed
+                self._purge_at = time.monotonic() + _PURGE_SECONDS
+                self.app.control.purge()
             self.apply_async(entry, producer=producer, advance=False)
-        except SchedulingError as error:  # Celery's own would log three tracebacks every second
+        except Exception as error:  # Celery's own would log three tracebacks every second
             logger.error("The broker took no message: %s", describe_error(trace_causes(error)[-1]))
         else:
             _show_life("beat")

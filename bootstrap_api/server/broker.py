@@ -35,6 +35,12 @@ class Channel(virtual.Channel):
             draft.unlink(missing_ok=True)
             raise
 
+    def _purge(self, queue: str) -> int:
+        waiting = list(self._folder(queue).glob("*.json"))
+        for path in waiting:
+            path.unlink(missing_ok=True)
+        return len(waiting)
+
     def _get_many(self, queues: list[str], timeout: float | None = None) -> None:
         """Deliver all that waits: listing a backlog again for each message would take quadratic time."""
         waiting = [(queue, path) for queue in queues for path in sorted(self._folder(queue).glob("*.json"))]

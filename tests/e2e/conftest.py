@@ -1,11 +1,11 @@
 import os
 import shutil
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 
-from tests.e2e.service import TOOLS, Service, free_port, fresh_database
+from tests.e2e.service import TOOLS, Service, fresh_database
+from tests.faults.servers import Redis
 
 
 def require_programs(*programs):
@@ -36,11 +36,8 @@ def database_url(request):
 @pytest.fixture
 def redis_url(tmp_path):
     require_programs("redis-server")
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as redis:
-        yield f"redis://127.0.0.1:{port}/0"
-        redis.terminate()
+    with Redis(tmp_path) as redis:
+        yield redis.url
 
 
 @pytest.fixture

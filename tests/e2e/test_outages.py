@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+import redis
 
 from tests.clients import path, secret
 from tests.e2e.conftest import require_programs
@@ -75,21 +76,40 @@ def test_a_busy_or_full_postgres_is_waited_for(postgres, make_service):
 
 def test_only_the_background_work_pauses_while_redis_is_down(make_service, workload, tmp_path):
     require_programs("redis-server")
-    with Redis(tmp_path) as redis:
-        service = make_service(CELERY_BROKER_URL=redis.url, BOOTSTRAP_API_TOKEN_TTL="6").start()
+    with Redis(tmp_path) as broker:
+        service = make_service(CELERY_BROKER_URL=broker.url, BOOTSTRAP_API_TOKEN_TTL="6").start()
         start_cluster(service, workload)
         token, processes = register_worker(service, "w"), service.descendants()
 
-        redis.flush()
+        broker.flush()
         for _ in range(2):  # the first may have been under way
             wait_for_refresh(workload, token)
 
-        redis.stop(signal.SIGKILL)
+        broker.stop(signal.SIGKILL)
         later = register_worker(service, "later")
         assert service.request("POST", path("Secret"), json=secret("a", k="1")).status_code == 201
         until(lambda: "The broker took no message" in service.log.read_text(), "beat to miss Redis")
-        redis.start()
+        broker.start()
 
         for _ in range(2):
             wait_for_refresh(workload, later)
         assert service.descendants() == processes
+
+
+@pytest.mark.parametrize("broker", ["folder", "redis"])
+def test_beat_drops_the_messages_that_no_worker_took(broker, make_service, request):
+    url = request.getfixturevalue("redis_url") if broker == "redis" else ""
+    service = make_service(CELERY_BROKER_URL=url, BOOTSTRAP_API_ENCRYPTION_KEYS="only-for-this-test-" * 2)
+
+    def waiting():
+        if not url:
+            return set(service.data.glob("broker/*/*.json"))
+        with redis.Redis.from_url(url) as client:
+            return set(client.lrange("celery", 0, -1))
+
+    service.launch("--only", "beat")
+    old = until(waiting, "a message")
+    service.stop()
+    service.launch("--only", "beat")
+
+    assert until(lambda: waiting() - old, "a new message") and not waiting() & old

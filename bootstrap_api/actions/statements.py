@@ -5,10 +5,10 @@ answer took three quarters of the request. Here a statement's text is built once
 PostgreSQL prepares it. Everything that is not a single row by its key uses the ORM.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import psycopg
@@ -43,9 +43,7 @@ def read_rows(keys: Sequence[Key]) -> list[Any]:
     for start in range(0, len(keys), _ROWS_A_STATEMENT):
         chunk = keys[start : start + _ROWS_A_STATEMENT]
         parameters = [p for key in chunk for p in _adapt(database, key.model, key.columns, key.values)]
-        with _cursor(database) as cursor:
-            cursor.execute(_select(tuple(key[:2] for key in chunk)), parameters)
-            values = iter(cursor.fetchone())
+        values = iter(_run(database, _select(tuple(key[:2] for key in chunk)), parameters))
         found += [_build(database, key.model, values) for key in chunk]
     return found
 
@@ -68,25 +66,31 @@ def _write(database: BaseDatabaseWrapper, chunk: Sequence[Write]) -> None:
         columns = _insertable(model) if is_new else (*changed, "id")
         shapes.append((model, columns, is_new))
         parameters += _adapt(database, model, columns, [getattr(row, column) for column in columns])
-    with _cursor(database) as cursor:
-        cursor.execute(_modify(tuple(shapes)), parameters)
-        [ids] = cursor.fetchall() or [[None]]
+    ids = _run(database, _modify(tuple(shapes)), parameters) or [None]  # an update may find its row gone
     for (row, _), id_ in zip(chunk, ids, strict=True):
         if row.pk is None:
             row.pk, row._state.adding = id_, False
 
 
-@contextmanager
-def _cursor(database: Any) -> Iterator[Any]:
-    if database.vendor != "postgresql":
-        cursor = database.cursor()
-    else:  # Django's own cursor binds values into the text, which then cannot be prepared
-        database.ensure_connection()
-        wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
-        with database.wrap_database_errors:
-            cursor = wrap(psycopg.Cursor(database.connection))
-    with cursor, database.wrap_database_errors:
-        yield cursor
+def _run(database: Any, statement: str, parameters: list[Any]) -> Any:
+    """The statement's one row."""
+    with database.wrap_database_errors:
+        if database.vendor != "postgresql":
+            cursor = database.cursor()
+        else:  # Django's own cursor binds values into the text, which then cannot be prepared
+            database.ensure_connection()
+            wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
+            cursor, statement = wrap(psycopg.RawCursor(database.connection)), _number_parameters(statement)
+        with cursor:
+            cursor.execute(statement, parameters)
+            return next(iter(cursor.cursor.fetchall()), None)
+
+
+@lru_cache(maxsize=512)
+def _number_parameters(statement: str) -> str:
+    """psycopg would do this at every call: its own cache takes only short statements."""
+    numbers = count(1)
+    return re.sub("%s", lambda _: f"${next(numbers)}", statement)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Writes a host as cloud-init user-data."""
 
 import base64
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -114,16 +115,14 @@ def _boot_commands(host: Host) -> list[str]:
 
 
 def _run_commands(host: Host) -> list[str]:
-    kubeadm = [
-        script.run_kubeadm(host.kubeadm.command(KUBEADM_PATHS[host.kubeadm.verb])),
-        script.MARK_SUCCESS,
-    ]
+    kubeadm = host.kubeadm.command(KUBEADM_PATHS[host.kubeadm.verb])
+    commands = [*script.run_kubeadm(host.pre_commands, kubeadm), *host.post_commands]
     if not host.stop_on_error:
-        return [*host.pre_commands, *kubeadm, *host.post_commands]
+        return commands
     start = ["set -e"]
     if host.boot_commands:
         start.append(f"if [ -e {_BOOT_FAILED} ]; then echo 'a boot command failed' >&2; exit 1; fi")
-    return [*start, *script.stop_at_failure([*host.pre_commands, *kubeadm, *host.post_commands])]
+    return [*start, *script.stop_at_failure(commands)]
 
 
 def _user(user: User) -> dict[str, Any]:
@@ -162,7 +161,7 @@ def _filesystem(filesystem: Filesystem) -> dict[str, Any]:
             "device": filesystem.device,
             "filesystem": filesystem.format,
             "label": filesystem.label,
-            "partition": int(partition) if partition.isdecimal() else partition,
+            "partition": int(partition) if re.fullmatch(r"[0-9]{1,9}", partition) else partition,
             "overwrite": filesystem.overwrite,
             "replace_fs": filesystem.replaces,
             "extra_opts": filesystem.options,

@@ -49,6 +49,11 @@ def describe_storage(spec: Mapping[str, Any]) -> Storage:
     )
 
 
+def split_owner(file: Mapping[str, Any]) -> tuple[str, str]:
+    user, _, group = (file.get("owner") or "").partition(":")
+    return user.strip(), group.strip()
+
+
 def _key_files(inputs: Inputs) -> Iterator[File]:
     if inputs.path is Path.WORKER_JOIN:
         return
@@ -72,13 +77,13 @@ def _discovery_files(inputs: Inputs) -> Iterator[File]:
 def _file(given: Mapping[str, Any], path: str, inputs: Inputs) -> File:
     source = given.get("contentFrom")
     origin = f"{path}.contentFrom" if source else f"{path}.content"
-    user, _, group = (given.get("owner") or "").partition(":")
+    user, group = split_owner(given)
     return File(
         path=given["path"],
         content=_read_secret(source, origin, inputs) if source else given.get("content") or "",
         mode=parse_mode(given["permissions"]) if given.get("permissions") else None,
-        user=user.strip(),
-        group=group.strip(),
+        user=user,
+        group=group,
         encoding=given.get("encoding") or "",
         append=bool(given.get("append")),
         origin=origin,
@@ -95,6 +100,7 @@ def _user(given: Mapping[str, Any], path: str, inputs: Inputs) -> User:
         password.decode()
     except UnicodeDecodeError:
         raise RenderError(f"{path}: the password hash is not UTF-8 text") from None
+    sudo = given.get("sudo") or ""
     return User(
         name=given["name"],
         gecos=given.get("gecos") or "",
@@ -102,7 +108,8 @@ def _user(given: Mapping[str, Any], path: str, inputs: Inputs) -> User:
         primary_group=given.get("primaryGroup") or "",
         home=given.get("homeDir") or "",
         shell=given.get("shell") or "",
-        sudo=given.get("sudo") or "",
+        # cloud-init's word for no rule. As a rule it would be a syntax error in sudoers.
+        sudo="" if sudo.lower() == "false" else sudo,
         password_hash=password,
         lock_password=given.get("lockPassword"),
         inactive=bool(given.get("inactive")),

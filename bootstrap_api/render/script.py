@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 SUCCESS_FILE = "/run/cluster-api/bootstrap-success.complete"
-MARK_SUCCESS = f"mkdir -p /run/cluster-api && echo success > {SUCCESS_FILE}"
+_MARK_SUCCESS = f"mkdir -p /run/cluster-api && echo success > {SUCCESS_FILE}"
 
 _CHECK_STATUS = 'bootstrap_status=$?; [ "$bootstrap_status" = 0 ] || exit "$bootstrap_status"'
 _ESCAPES_ERREXIT = re.compile(r"&&|(?<!\S)!\s")
@@ -12,12 +12,16 @@ _ENDS_ERREXIT = re.compile(r"\bset\s+\+(?:[a-z]*e|o\s+errexit)")
 _UNFINISHED = re.compile(r"(?:[\\|{(]|&&|;;|(?<![^\s;])(?:then|else|do|in))\Z")
 _GUARD = re.compile(r"\s*+(?:\[|test\s)[^&]*+&&(?:(?!&&).)*+")
 _CONTINUES = re.compile(r"\s*(?:then|do)\b")
+_SUM_OR_COMMENT = re.compile(r"\(\([^()]*+\)\)|\A\s*+#.*")  # where `<<` opens no here-document
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_][\w.-]*)""")
 
 
-def run_kubeadm(command: str) -> str:
+def run_kubeadm(pre_commands: Sequence[str], command: str) -> list[str]:
+    """The lines up to the mark of success, which only a kubeadm that ran and succeeded may reach."""
+    # A final backslash would make kubeadm an argument of the command before it.
+    gap = [""] if pre_commands and pre_commands[-1].endswith("\\") else []
     # Not left to `set -e`, which a user's command may have turned off.
-    return f"{command} || exit $?"
+    return [*pre_commands, *gap, f"{command} || exit $?", _MARK_SUCCESS]
 
 
 def stop_at_failure(commands: Sequence[str], allow_guards: bool = False) -> list[str]:
@@ -44,6 +48,6 @@ def _open_here_document(command: str, delimiter: str) -> str:
     for line in command.split("\n"):
         if delimiter:
             delimiter = "" if line.lstrip("\t") == delimiter else delimiter
-        elif found := _HERE_DOCUMENT.search(line):
+        elif found := _HERE_DOCUMENT.search(_SUM_OR_COMMENT.sub("", line)):
             delimiter = found[1]
     return delimiter

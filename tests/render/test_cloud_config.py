@@ -140,3 +140,14 @@ def test_inputs_are_left_alone(path):
     original = copy.deepcopy(spec)
     assert render(spec, path, version="v1.30.0") == render(spec, path, version="v1.30.0")
     assert spec == original
+
+
+@pytest.mark.parametrize("word", ["false", "False"])
+def test_sudo_false_gives_no_rule(word):
+    assert read_cloud_config(render({"users": [{"name": "ops", "sudo": word}]}))["users"] == [{"name": "ops"}]
+
+
+def test_a_partition_number_of_absurd_length_stays_text():
+    filesystem = {"device": "/dev/sdb", "filesystem": "ext4", "partition": "9" * 5000}
+    config = read_cloud_config(render({"diskSetup": {"filesystems": [filesystem]}}))
+    assert config["fs_setup"][0]["partition"] == "9" * 5000

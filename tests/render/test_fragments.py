@@ -242,3 +242,27 @@ def test_a_damaged_fragment_is_refused_at_submission_or_renders(document, random
         with suppress(RenderError):
             config = render_ignition(spec, version)
         assert (config is None) == bool(check_fragment(spec, version)[0])
+
+
+def test_every_tang_server_is_kept():
+    servers = [{"url": f"https://{name}.example", "thumbprint": name} for name in "ab"]
+    volume = {"name": "data", "device": "/dev/sdb", "clevis": {"tang": servers, "threshold": 2}}
+    text = BUTANE_START + yaml.safe_dump({"storage": {"luks": [volume]}})
+    assert render_ignition(with_fragment(text), "3.3")["storage"]["luks"] == [volume]
+
+
+def test_a_later_dropin_keeps_its_network_unit():
+    units = [
+        {"name": "a.network", "contents": "[Match]\n"},
+        {"name": "a.network", "dropins": [{"name": "b.conf", "contents": "[Link]\n"}]},
+    ]
+    files = local_files(render_ignition(with_fragment(yaml.safe_dump({"networkd": {"units": units}})), "3.3"))
+    assert files["/etc/systemd/network/a.network"].content == b"[Match]\n"
+    assert files["/etc/systemd/network/a.network.d/b.conf"].content == b"[Link]\n"
+
+
+def test_a_docker_flag_stays_inside_its_setting():
+    text = yaml.safe_dump({"docker": {"flags": ['--label=a="50%"', "--label=b=\\"]}})
+    docker = named(render_ignition(with_fragment(text), "2.3")["systemd"]["units"])["docker.service"]
+    setting = r'Environment="DOCKER_OPTS=--label=a=\"50%%\" --label=b=\\"'
+    assert docker["dropins"][0]["contents"] == f"[Service]\n{setting}"

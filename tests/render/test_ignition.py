@@ -169,7 +169,11 @@ def test_kubeadm_follows_the_network_and_containerd_without_requiring_it():
         ({"files": [{"path": "etc/f"}]}, "files[0].path"),
         ({"users": [{"name": "../shadow"}]}, "users[0].name"),
         ({"ntp": {"servers": ["a\nb"]}}, "ntp.servers[0]"),
+        ({"files": [{"path": "/etc/f", "owner": "9" * 5000}]}, "files[0].owner"),
+        ({"files": [{"path": "/etc/f", "owner": f"root:{2**32}"}]}, "files[0].owner"),
         ({"mounts": [["d"]]}, "mounts[0]"),
+        ({"mounts": [["", "/var/d"]]}, "mounts[0]"),
+        ({"mounts": [["d", "/var/d", "o" * 2048]]}, "mounts[0]"),
         ({"mounts": [["d", "/var/d", "ro\nWhat=/dev/sda"]]}, "mounts[0]"),
         ({"mounts": [["d", "/" + "-" * 70]]}, "mounts[0]"),
         (
@@ -264,3 +268,8 @@ def test_both_specs_give_the_same_files_modes_users_and_units(spec):
 def test_content_takes_the_shorter_spelling(content, source):
     config = render_ignition({"files": [{"path": "/etc/f", "content": content}]}, "2.3")
     assert config["storage"]["files"][0]["contents"] == {"source": source}
+
+
+def test_sudo_false_writes_no_rule():
+    written = ignition_files(render_ignition({"users": [{"name": "ops", "sudo": "false"}]}, "2.3"))
+    assert set(written) == {"/etc/kubeadm.sh", "/etc/kubeadm.yml"}

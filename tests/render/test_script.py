@@ -99,3 +99,18 @@ def test_kubeadm_sh_tries_again_after_a_failed_kubeadm(tmp_path):
     boot = ignition_runner(tmp_path, ["set +e"])
     assert boot(kubeadm_status=3) == (3, ["kubeadm join"], False)
     assert boot() == (0, ["kubeadm join", "post"], True)
+
+
+@pytest.mark.parametrize("annotations", [{}, STOP])
+def test_a_stray_backslash_does_not_swallow_kubeadm(tmp_path, annotations):
+    outcome = run(tmp_path, ["echo pre \\"], annotations=annotations, kubeadm_status=3)
+    assert outcome == (3, ["pre", "kubeadm join"], False)
+
+
+def test_a_stray_backslash_does_not_swallow_kubeadm_in_kubeadm_sh(tmp_path):
+    assert ignition_runner(tmp_path, ["echo pre \\"])(kubeadm_status=3) == (3, ["pre", "kubeadm join"], False)
+
+
+@pytest.mark.parametrize("shift", ["n=2; : $((1<<n))", "# as with cat <<EOF"])
+def test_what_only_looks_like_a_here_document_hides_no_failure(tmp_path, shift):
+    assert ignition_runner(tmp_path, [shift, "false && true"])() == (1, [], False)

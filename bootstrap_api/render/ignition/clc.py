@@ -24,6 +24,7 @@ Entry = dict[str, Any]
 
 _MIB = 2**20
 _DIMENSION = re.compile(r"(\d{1,15})(?:\.(\d{1,9}))?(?:([KMGTP])i?)?B")
+_IN_QUOTED_SETTING = str.maketrans({"\\": r"\\", '"': r"\"", "%": "%%"})
 _PARTITION_TYPES = {
     "linux_filesystem_data": "0fc63daf-8483-4772-8e79-3d69d8477de4",
     "raid_containing_root": "be9067b9-ea49-4f15-b4f6-f36f8c9e1818",
@@ -170,7 +171,8 @@ def _update_file(update: Entry, locksmith: Entry) -> list[Entry]:
 
 
 def _docker_unit(entry: Entry, at: At) -> Entry:
-    contents = f'[Service]\nEnvironment="DOCKER_OPTS={" ".join(entry.get("flags", ()))}"'
+    flags = " ".join(entry.get("flags", ())).translate(_IN_QUOTED_SETTING)
+    contents = f'[Service]\nEnvironment="DOCKER_OPTS={flags}"'
     dropin = {"name": "20-clct-docker.conf", "contents": shared.UNIT_TEXT(contents, at)}
     return {"name": "docker.service", "enabled": True, "dropins": [dropin]}
 

@@ -7,7 +7,7 @@ from bootstrap_api.render import script
 from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.render.host import Disk, File, Filesystem, Host, User
 from bootstrap_api.render.ignition.mounts import Mount, read_mount
-from bootstrap_api.render.ignition.rules import SPEC_3, clean_path
+from bootstrap_api.render.ignition.rules import SPEC_3, clean_path, read_owner
 from bootstrap_api.render.inputs import RenderError, without_empty
 from bootstrap_api.render.yaml_text import dump_documents
 
@@ -47,9 +47,7 @@ def name_filesystems(filesystems: Sequence[Filesystem]) -> list[str]:
 
 def _script(host: Host) -> str:
     steps = [
-        *host.pre_commands,
-        script.run_kubeadm(host.kubeadm.command(KUBEADM_PATH)),
-        script.MARK_SUCCESS,
+        *script.run_kubeadm(host.pre_commands, host.kubeadm.command(KUBEADM_PATH)),
         # It holds a token: post commands can still read it there, and it is gone at the next boot.
         "mkdir -p /run/kubeadm",
         f"chmod 600 {KUBEADM_PATH}",
@@ -117,7 +115,9 @@ def _file(file: File, version: str, inflater: Inflater) -> dict[str, Any]:
         entry = {"mode": file.mode, "append": [resource]}
     else:
         entry = {"mode": 0o644 if file.mode is None else file.mode, "overwrite": True, "contents": resource}
-    return without_empty({"path": path, "user": _owner(file.user), "group": _owner(file.group), **entry})
+    return without_empty(
+        {"path": path, "user": read_owner(file.user), "group": read_owner(file.group), **entry}
+    )
 
 
 def _resource(file: File, version: str, inflater: Inflater) -> dict[str, Any]:
@@ -129,10 +129,6 @@ def _resource(file: File, version: str, inflater: Inflater) -> dict[str, Any]:
     inflated = inflater.inflate(content)
     # The releases of Ignition that read spec 2 cannot unpack a data URL.
     return {"source": content, "compression": "gzip"} if version == SPEC_3 else {"source": inflated}
-
-
-def _owner(name: str) -> dict[str, Any]:
-    return {"id": int(name)} if name.isdecimal() else without_empty({"name": name})
 
 
 def _user(user: User) -> dict[str, Any]:

@@ -10,6 +10,7 @@ _IDENTITIES = {
     "disks": ("device",),
     "filesystems": ("device",),
     "partitions": ("number", "label"),
+    "tang": ("url",),
     "merge": ("source",),
     "certificateAuthorities": ("source",),
 }
@@ -38,7 +39,8 @@ def fold_repeats(value: Any, key: str = "") -> Any:
         return list(dict.fromkeys(value))
     entries: dict[Any, dict[str, Any]] = {}
     for item in value:
-        identity = next((item[name] for name in _IDENTITIES.get(key, ("name",)) if item.get(name)), None)
+        known_as = (item[name] for name in _IDENTITIES.get(key, ("name",)) if item.get(name))
+        identity = next(known_as, object())  # an entry that nothing identifies repeats no other
         _absorb(entries.setdefault(identity, {}), item)
     return [fold_repeats(entry) for entry in entries.values()]
 

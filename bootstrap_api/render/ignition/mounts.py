@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bootstrap_api.render.host import Filesystem
-from bootstrap_api.render.ignition.rules import clean_path
+from bootstrap_api.render.ignition.rules import check_unit_text, clean_path
 
 _LONGEST_UNIT_NAME = 255
 _TAGS = ("LABEL", "UUID", "PARTLABEL", "PARTUUID")
@@ -43,6 +43,10 @@ class Mount:
             raise ValueError("holds a control character or a final backslash, which a unit file cannot")
         if len(self.unit_name) > _LONGEST_UNIT_NAME:
             raise ValueError(f"gives a unit name longer than {_LONGEST_UNIT_NAME} characters")
+        try:
+            check_unit_text(self.section())
+        except ValueError as error:
+            raise ValueError(f"gives a faulty unit: {error}") from None
 
     @property
     def unit_name(self) -> str:
@@ -66,7 +70,7 @@ def escape_path(path: str) -> str:
 
 def read_mount(entry: Sequence[str], filesystems: Sequence[Filesystem]) -> Mount:
     """Takes Cluster API's `[label, path, option...]` as well as the columns of fstab."""
-    if len(entry) < 2:
+    if len(entry) < 2 or not entry[0]:
         raise ValueError("needs a device and a mount point")
     source, where, *rest = entry
     fstab_shaped = len(rest) > 2 and rest[2].isdecimal()

@@ -8,6 +8,7 @@ import re
 
 SPEC_2, SPEC_3 = "2.3", "3.3"
 
+_HIGHEST_ID = 2**32 - 1
 _LONGEST_PATH = 4096
 _LONGEST_UNIT_LINE = 2048
 _LABEL_BYTES = {"ext4": 16, "btrfs": 256, "xfs": 12, "swap": 15, "vfat": 11}
@@ -22,6 +23,15 @@ def clean_path(path: str) -> str:
     if not path.startswith("/") or "\0" in path or len(path) > _LONGEST_PATH:
         raise ValueError(f"must be an absolute path of at most {_LONGEST_PATH} characters")
     return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def read_owner(name: str) -> dict[str, int | str]:
+    """A file's user or group, as Ignition writes it."""
+    if not name.isdecimal():
+        return {"name": name} if name else {}
+    if len(name) > len(str(_HIGHEST_ID)) or int(name) > _HIGHEST_ID:
+        raise ValueError(f"must be a name, or an ID of at most {_HIGHEST_ID}")
+    return {"id": int(name)}
 
 
 def check_format(name: str) -> str:

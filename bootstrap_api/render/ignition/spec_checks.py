@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootstrap_api.errors import Fault
-from bootstrap_api.render.describe import describe_storage
+from bootstrap_api.render.describe import describe_storage, split_owner
 from bootstrap_api.render.file_encodings import parse_mode
 from bootstrap_api.render.host import Storage
 from bootstrap_api.render.ignition import rules
@@ -41,6 +41,9 @@ def check_spec(spec: Mapping[str, Any], version: str) -> Findings:
     for index, file in enumerate(spec.get("files") or ()):
         with findings.checking(path := f"files[{index}].path"):
             findings.doubt(path, rules.doubt_path(rules.clean_path(file["path"]), version))
+        with findings.checking(f"files[{index}].owner"):
+            for name in split_owner(file):
+                rules.read_owner(name)
         if file.get("permissions"):
             with findings.checking(path := f"files[{index}].permissions"):
                 findings.doubt(path, rules.doubt_mode(parse_mode(file["permissions"]), version))

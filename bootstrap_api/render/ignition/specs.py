@@ -82,10 +82,10 @@ def _spec_3(parts: Sequence[Part]) -> dict[str, Any]:
 def _with_network_files(part: Part) -> Part:
     texts = {}
     for unit in part.get("networkd", {}).get("units", ()):
-        texts[unit["name"]] = unit.get("contents")
-        texts |= {
-            f"{unit['name']}.d/{item['name']}": item.get("contents") for item in unit.get("dropins", ())
-        }
+        dropins = ((f"{unit['name']}.d/{item['name']}", item) for item in unit.get("dropins", ()))
+        for name, entry in ((unit["name"], unit), *dropins):
+            if entry.get("contents"):
+                texts[name] = entry["contents"]
     files = [
         {
             "path": f"/etc/systemd/network/{name}",
@@ -94,7 +94,6 @@ def _with_network_files(part: Part) -> Part:
             "contents": {"source": text.encode()},
         }
         for name, text in texts.items()
-        if text
     ]
     return concatenate(part.get("storage", {}), {"files": files})
 

@@ -13,14 +13,16 @@ _SECRET_SHAPES = re.compile(
     # A key that was cut short is hidden to the end of the text.
     r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY-----.*?(?:-----END [A-Z0-9 ]{0,40}PRIVATE KEY-----|\Z)"
     r"|[a-z0-9]{6}\.[a-z0-9]{16}(?![a-z0-9])"
-    r"|(?<=://)[^\s/:@]{0,256}:[^\s/@]{1,256}(?=@)"
-    r"|(?<=password=)[^\s,&]+",
+    r"|(?<=://)[^\s/:@]{0,256}:[^\s/]{1,256}(?=@)"
+    r"|(?i:(?<=password=)|(?<=passwd=)|(?<=\bpass=)|(?<=secret=)|(?<=token=))[^\s,&]+"
+    # A provisioner may well have noted a bootURL or its API token in an annotation.
+    r"|[mdp]boot[0-9a-f]{40}|bapi_[\w-]{43,}",
     re.DOTALL,
 )
 
 
 def redact_text(text: str) -> str:
-    """Hide bootstrap tokens, PEM private keys, the credentials in a URL and a `password=` option."""
+    """Hide tokens, boot credentials, PEM private keys, a URL's credentials and options like `password=`."""
     return _SECRET_SHAPES.sub(REDACTED, text)
 
 

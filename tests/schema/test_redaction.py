@@ -4,7 +4,7 @@ import json
 import pytest
 
 from bootstrap_api.names import LAST_APPLIED
-from bootstrap_api.schema.kind import redact_text
+from bootstrap_api.schema.redaction import redact_text
 from tests.schema.objects import CLUSTER, CONFIG, SECRET, TEMPLATE, TOKEN, admit, document
 
 SPEC = document(
@@ -72,6 +72,12 @@ def test_a_viewer_sees_no_variable():
         (f"a={TOKEN}, b", "a=REDACTED, b"),
         ("a -----BEGIN EC PRIVATE KEY-----\nx\n-----END EC PRIVATE KEY----- b", "a REDACTED b"),
         ("a -----BEGIN PRIVATE KEY-----\ncut sho", "a REDACTED"),
+        ("name=a,secret=hunter2,secretfile=/a", "name=a,secret=REDACTED,secretfile=/a"),
+        ("pass=hunter2,bypass=1,PASSWD=hunter2", "pass=REDACTED,bypass=1,PASSWD=REDACTED"),
+        ("https://a.example/?access_token=hunter2&b", "https://a.example/?access_token=REDACTED&b"),
+        ("http://a:hunter@2@proxy.example/b@c", "http://REDACTED@proxy.example/b@c"),
+        (f"https://a.example/boot/mboot{'0' * 40}/", "https://a.example/boot/REDACTED/"),
+        (f"Bearer bapi_{'a-' * 21}b", "Bearer REDACTED"),
         ("https://lb.example.com:6443/a@b", "https://lb.example.com:6443/a@b"),
     ],
 )

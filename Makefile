@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= serve render fleets topology lists admin waiting tokens
 
 .PHONY: run test lint bench dev
 
@@ -17,7 +18,9 @@ lint: dev
 	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
 
 bench: dev
-	@.ci/with-postgres $(BIN)/python -m benchmarks.serve $(ARGS)
+	@for name in $(BENCHMARKS); do \
+	  echo "== $$name"; .ci/with-postgres $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; \
+	done
 
 dev: .venv/dev.stamp
 

@@ -1,6 +1,6 @@
-"""Start `serve` on PostgreSQL, and print its start time, memory, idle CPU and registration rate.
+"""Start `serve` and print its start time, memory and idle CPU; then, on PostgreSQL, its registration rate.
 
-`make bench` runs this. Any arguments go to the load generator.
+Any arguments go to the load generator.
 """
 
 import os
@@ -39,19 +39,27 @@ def print_idle_cpu(service: Service) -> None:
     print(f"CPU idle: {(used() - before) / IDLE_SECONDS:.1%} of one core")
 
 
+def print_start_and_rest(service: Service) -> None:
+    print_start_time(service, "First")
+    service.stop()
+    print_start_time(service, "Second")
+    print_idle_cpu(service)
+    print_memory(service, "idle")
+
+
 def main() -> None:
     if not TOOLS.is_dir():
         sys.exit("The load generator, ../shared/tools/load.py, is not there.")
+    with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+        print("On SQLite")
+        print_start_and_rest(service)
     with (
         tempfile.TemporaryDirectory() as folder,
         fresh_database(os.environ["DATABASE_URL"]) as url,
         Service(folder, DATABASE_URL=url) as service,
     ):
-        print_start_time(service, "First")
-        service.stop()
-        print_start_time(service, "Second")
-        print_idle_cpu(service)
-        print_memory(service, "idle")
+        print("On PostgreSQL")
+        print_start_and_rest(service)
         for mode in (["--one-call"], []):
             result = service.tool("load.py", *mode, *sys.argv[1:])
             print(" ".join(["load.py", *mode]), result.stdout, sep="\n", end="", flush=True)

@@ -19,7 +19,7 @@ from bootstrap_api.actions.init_lock import (
     acquire_init_lock,
     check_init_lock,
     find_own_lock,
-    release_init_lock,
+    release_unused_lock,
 )
 from bootstrap_api.actions.inputs import add_discovery, gather_inputs, note_secrets_read, require_config
 from bootstrap_api.actions.joins import await_node
@@ -49,7 +49,7 @@ def reconcile_machine(tx: Transaction, machine: Machine) -> None:
     except Waiting as error:
         wait = error
         if wait.reason not in (_GENERATING, "Paused"):
-            _give_up_lock(tx, machine)
+            release_unused_lock(tx, machine, "it has no init data")
         if machine.turn_at and (wait.is_fault or not find_token(tx, machine)):
             machine.turn_at = None
     report_machine(tx, machine, config, wait)
@@ -57,9 +57,12 @@ def reconcile_machine(tx: Transaction, machine: Machine) -> None:
         turns.pass_turn(tx, machine)
 
 
-def _give_up_lock(tx: Transaction, machine: Machine) -> None:
-    if tx.holds_namespace and (lock := find_own_lock(tx, machine)) and not lock.fetched_at:
-        release_init_lock(tx, machine, "it has no init data")
+def _would_init_again(cluster: Cluster, machine: Machine) -> bool:
+    """Nobody has its init data, and the cluster is up: adopted, or started by an earlier holder's host."""
+    is_unused = machine.data_path == Path.INIT and not (machine.served_at or machine.joined_at)
+    return is_unused and bool(
+        cluster.initialized_at and (cluster.adopted or "strayInitData" in cluster.notes)
+    )
 
 
 def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | None) -> None:
@@ -69,6 +72,8 @@ def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | Non
         stubs.settle_delivery(tx, cluster, machine, config)
     if machine.boot_result == "success" and machine.data_path == Path.INIT and not paused:
         mark_initialized(tx, cluster, f'Machine "{machine.name}" reported that kubeadm init succeeded.')
+    if _would_init_again(cluster, machine):
+        withdraw_data(tx, machine)
     if config and machine.data_path:
         if check_data(tx, cluster, machine, config, may_regenerate=not paused):
             return
@@ -78,7 +83,7 @@ def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | Non
     if not cluster.provisioned:
         raise waiting_for_infrastructure(cluster)
     if machine.own_data_secret:
-        _give_up_lock(tx, machine)
+        release_unused_lock(tx, machine, "it brings its own data")
         await_node(tx, cluster, machine, {})
         return
     config = require_config(machine, config)

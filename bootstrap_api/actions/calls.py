@@ -8,10 +8,12 @@ from django.utils import timezone
 
 from bootstrap_api.actions import credentials, locks
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.conditions import clear_condition
 from bootstrap_api.actions.data import find_published
 from bootstrap_api.actions.fetch import answer_for
 from bootstrap_api.actions.handout import describe, mark_shown, read_published, serve
 from bootstrap_api.actions.machine_status import WAITING_FOR_BOOT
+from bootstrap_api.actions.stubs import BOOT_SUCCEEDED
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
 from bootstrap_api.errors import Expired
 from bootstrap_api.models import Machine, Secret
@@ -60,7 +62,10 @@ def fetch_for_host(seen: Machine) -> Bootstrap:
         mark_shown(tx, machine)
         tx.outcome.callers.add(machine.uid)
         serve(tx, machine)
-        if not machine.data_ready:
+        if tries_again := machine.boot_result == "failure" and not machine.served_at:
+            machine.boot_result = ""  # it says nothing of the run to come, and would end its turn at once
+            clear_condition(tx, machine, BOOT_SUCCEEDED)
+        if tries_again or not machine.data_ready:
             tx.wake(machine)
     return answer_for(tx, machine)[1]
 

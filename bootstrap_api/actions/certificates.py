@@ -75,10 +75,11 @@ def request_key_pairs(
         pairs = {purpose: generate_key_pair(purpose, settings) for purpose in missing}
         return locks.whole(cluster.namespace), lambda later: _store(later, cluster, machine, pairs)
 
-    machine.due_at = tx.now + _GENERATION_TIME
-    if (cluster.uid, machine.uid) not in tx.outcome.tried:
-        tx.outcome.tried.add((cluster.uid, machine.uid))
+    if machine.uid not in (makers := tx.outcome.key_makers):
+        makers.append(machine.uid)
         tx.outcome.errands.append(generate)
+    # One cluster's keys can use up the time for errands, so Celery does not wait for those of a second.
+    machine.due_at = tx.now + _GENERATION_TIME if machine.uid == makers[0] else tx.now
     return True
 
 

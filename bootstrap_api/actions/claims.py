@@ -8,6 +8,7 @@ from django.db.models import F
 from bootstrap_api import names
 from bootstrap_api.actions import credentials, locks
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.cluster_status import check_unpaused, require_cluster
 from bootstrap_api.actions.conditions import Waiting, find_condition
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.fetch import Answer, answer_for
@@ -44,6 +45,11 @@ def claim_for_operator(tx: Transaction, caller: ApiToken, cluster: Cluster, requ
     if (machine := _find_free(tx, fleet)) is None:
         raise Conflict(_explain_full(fleet))
     _check_request(tx, caller, machine, request)
+    if any(key.startswith(names.OWN_PREFIX) for key in request["annotations"]):
+        try:
+            _check_changeable(tx, machine)
+        except Waiting as wait:
+            raise Conflict(f"The claim's annotations would change the Machine's data. {wait}") from None
     document = machine.document()
     added = {
         part: {**request[part], **document["metadata"].get(part, {})} for part in ("labels", "annotations")
@@ -76,6 +82,10 @@ def claim_at_boot(seen: MachineDeployment, host_id: str | None) -> Answer:
         if machine is None:
             if (machine := _find_free(tx, fleet)) is None:
                 raise Unavailable(_explain_full(fleet), "FleetFull")
+            try:
+                _check_changeable(tx, machine)
+            except Waiting as wait:
+                raise Unavailable(str(wait), wait.reason) from None
             _take(
                 tx,
                 machine,
@@ -100,6 +110,12 @@ def _find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:
         reconcile_fleet(tx, fleet)
         found = tx.query(free[:1])
     return found[0] if found else None
+
+
+def _check_changeable(tx: Transaction, machine: Machine) -> None:
+    """Raises Waiting while paused: the claim would get, and so freeze, the data as it was made before."""
+    config = tx.get(KubeadmConfig, machine.namespace, machine.config_name or "")
+    check_unpaused(require_cluster(tx, machine), machine, config)
 
 
 def _explain_full(fleet: MachineFleet) -> str:

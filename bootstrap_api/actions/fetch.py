@@ -30,6 +30,8 @@ def fetch_bootstrap(seen: Machine) -> Answer:
     with change(locks.scope_of(seen)) as tx:
         tx.load(*keys_around(seen))
         machine = tx.require(Machine, seen.namespace, seen.name)
+        if machine.uid != seen.uid:  # the caller's right was checked on the one that it saw
+            raise NotFound(f'Machine "{seen.name}" was deleted, and another has its name now')
         if is_held := tx.holds_namespace or locks.scope_of(machine) == locks.scope_of(seen):
             serve(tx, machine)
     return answer_for(tx, machine) if is_held else fetch_bootstrap(machine)

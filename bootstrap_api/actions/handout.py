@@ -38,7 +38,10 @@ def hand_out(tx: Transaction, machine: Machine) -> Bootstrap:
         return describe(machine, "Ready" if is_host else CONFIG_READY)
     try:
         if not (secret := find_published(tx, machine)):
-            return read_own_data(tx, machine.namespace, machine.own_data_secret)
+            own = read_own_data(tx, machine.namespace, machine.own_data_secret)
+            machine.claimed = True
+            tx.save(machine)
+            return own
         if machine.stub and not is_host:
             mark_shown(tx, machine)
             return read_published(secret)

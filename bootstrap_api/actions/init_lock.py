@@ -36,6 +36,12 @@ def _refuse_anothers(lock: InitLock | None, machine: Machine) -> None:
         )
 
 
+def release_unused_lock(tx: Transaction, machine: Machine, why: str) -> None:
+    """Once its data was fetched a host may be booting, and only a deletion or a reset frees the lock."""
+    if tx.holds_namespace and (lock := find_own_lock(tx, machine)) and not lock.fetched_at:
+        release_init_lock(tx, machine, why)
+
+
 def release_init_lock(tx: Transaction, machine: Machine, why: str) -> None:
     """Free the lock if this machine holds it, and give the other control planes their chance."""
     if not (lock := find_own_lock(tx, machine)):
@@ -51,6 +57,8 @@ def release_init_lock(tx: Transaction, machine: Machine, why: str) -> None:
     if was_seen and (cluster := tx.get(Cluster, machine.namespace, machine.cluster_name)):
         message = f'Machine "{machine.name}" no longer holds the init lock: {why}.'
         record_event(tx, cluster, "InitLockReleased", message, warning=bool(lock.fetched_at))
+        if lock.fetched_at:
+            cluster.note(strayInitData=True)
         tx.wake(cluster)
         others = Machine.objects.filter(
             namespace=cluster.namespace, cluster_name=cluster.name, control_plane=True

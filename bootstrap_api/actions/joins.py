@@ -129,7 +129,7 @@ def match_nodes(
 
 def record_join(tx: Transaction, machine: Machine, node_name: str, node_uid: str = "") -> None:
     machine.node_name, machine.last_node_uid = node_name, node_uid
-    machine.joined_at, machine.awaited_since = tx.now, None
+    machine.joined_at, machine.awaited_since, machine.claimed = tx.now, None, True
     retire_token(tx, machine)
     record_event(tx, machine, "NodeJoined", f'Node "{node_name}" has joined.')
     tx.wake(machine)

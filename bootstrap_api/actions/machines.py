@@ -38,6 +38,8 @@ def config_named_by(spec: Json, kind: str = "KubeadmConfig") -> str | None:
 def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
     spec, is_new = stored["spec"], not machine.sealed
     config_name, bootstrap = config_named_by(spec), spec["bootstrap"]
+    if is_new and (claimed := tx.find(Machine, namespace=machine.namespace, host=machine.name)):
+        raise AlreadyExists(f'Machine "{claimed.name}" was claimed under the name "{machine.name}"')
     was_own = "" if is_new else machine.own_data_secret
     own = bootstrap.get("dataSecretName", "")
     if own == config_name and not is_new and not was_own:

@@ -65,4 +65,5 @@ def keys_of_name(namespace: str, name: str) -> list[Key]:
     return [
         *(key_of(model, namespace=namespace, name=name) for model in (Machine, KubeadmConfig, Secret)),
         *(key_of(model, namespace=namespace, config_name=name) for model in (Machine, MachinePool)),
+        key_of(Machine, namespace=namespace, host=name),
     ]

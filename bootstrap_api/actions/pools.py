@@ -51,6 +51,8 @@ def write_pool(tx: Transaction, pool: MachinePool, stored: Json) -> None:
             report_unused_config(tx, config)
     pool.assign(stored)
     pool.cluster_name, pool.config_name = pool.spec["clusterName"], config_name
+    if pool.own_data_secret:
+        _forget(tx, pool)
     tx.wake(pool)
 
 

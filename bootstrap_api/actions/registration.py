@@ -37,7 +37,6 @@ def register_machine(
         tx.load(
             *keys_of_cluster(namespace, cluster_name),
             *keys_of_name(namespace, name),
-            key_of(Machine, namespace=namespace, host=name),
             key_of(KubeadmConfigTemplate, namespace=namespace, name=request.get("configTemplate", "")),
         )
         cluster = tx.require(Cluster, namespace, cluster_name)

@@ -6,7 +6,7 @@ from bootstrap_api import names
 from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condition
 from bootstrap_api.actions.credentials import provide_credential, revoke_credential
 from bootstrap_api.actions.data import UP_TO_DATE, find_published, withdraw_data
-from bootstrap_api.actions.init_lock import release_init_lock
+from bootstrap_api.actions.init_lock import release_unused_lock
 from bootstrap_api.actions.inputs import find_options, reads_cluster_keys
 from bootstrap_api.actions.site import find_site
 from bootstrap_api.actions.tokens import retire_token
@@ -65,8 +65,7 @@ def settle_delivery(tx: Transaction, cluster: Cluster, machine: Machine, config:
         retire_token(tx, machine)
         withdraw_data(tx, machine)
         withdraw_stub(tx, machine)
-        if tx.holds_namespace:
-            release_init_lock(tx, machine, "it gets its data in another way now")
+        release_unused_lock(tx, machine, "it gets its data in another way now")
         machine.stub = wanted
     if not machine.stub:
         return

@@ -48,6 +48,7 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     errands: list[Errand] = field(default_factory=list)
     tried: set[object] = field(default_factory=set)  # so that no errand is run twice
+    key_makers: list[object] = field(default_factory=list)  # the machines whose keys errands make, in order
     # The machines whose data the reply will carry, by UID, each as last seen.
     answers: dict[object, tuple[Machine, Bootstrap | None]] = field(default_factory=dict)
     callers: set[object] = field(default_factory=set)  # those of them whose own host is asking

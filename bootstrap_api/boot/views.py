@@ -91,7 +91,9 @@ def _data(request: HttpRequest, owner: Booter) -> HttpResponse:
         audit.note_read("MachinePool data", owner.namespace, owner.name)
         return response
     stub = fleet_data.fetch_fleet_data(owner)
-    if stub.ready and stub.format != "ignition":
+    if not stub.ready:  # each retry would claim another Machine
+        return respond_with_data(stub)
+    if stub.format != "ignition":
         raise Forbidden("A fleet's credential can only claim a Machine.")
     return respond_with_data(claims.claim_at_boot(owner, None)[1])
 

@@ -1,11 +1,15 @@
 import base64
+import math
+import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from cryptography import x509
 
 from bootstrap_api import pki
+from bootstrap_api.actions import certificates, change
 from bootstrap_api.render.inputs import KeyPair
 from tests.clients import (
     QUICK_KEYS,
@@ -205,3 +209,27 @@ def test_the_workload_kubeconfig_is_a_short_lived_admin(api, cluster, workload):
     )
     assert "O=system:masters" in client.subject.rfc4514_string()
     assert client.not_valid_after_utc <= datetime.now(UTC) + timedelta(hours=1)
+
+
+def test_keys_that_a_request_had_no_time_for_are_due_at_once(api, monkeypatch):
+    generate = certificates.generate_key_pair
+
+    def use_up_the_time(*arguments):
+        monkeypatch.setattr(change, "time", SimpleNamespace(monotonic=lambda: math.inf))
+        return generate(*arguments)
+
+    documents = [
+        document
+        for name in ("a", "b")
+        for document in (
+            manifest("Cluster", name, {}),
+            manifest("KubeadmConfig", name, QUICK_KEYS),
+            machine(name, control_plane=True, cluster=name),
+        )
+    ]
+    monkeypatch.setattr(certificates, "generate_key_pair", use_up_the_time)
+    assert [m["bootstrap"]["ready"] for m in api.apply(*documents)["machines"]] == [True, False]
+    monkeypatch.setattr(certificates, "generate_key_pair", generate)
+    monkeypatch.setattr(change, "time", time)
+    work()
+    assert api.reason("Machine", "b") == "WaitingForNode"

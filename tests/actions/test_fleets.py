@@ -15,7 +15,9 @@ from tests.clients import (
     condition,
     control_plane,
     kubeadm,
+    machine,
     manifest,
+    secret,
     token_in,
     work,
     worker_fleet,
@@ -315,3 +317,29 @@ def test_a_faulty_ignition_fragment_is_refused_at_submission(api, cluster):
         )
     api.register("cp", "control-plane", config=spec, expect=422)
     assert api.names("Machine") == api.names("KubeadmConfig") == []
+
+
+def test_a_machine_that_has_joined_counts_as_claimed(api, deployment):
+    api.patch("Machine", f"{(joined := members()[0])}/status", {"status": {"nodeRef": {"name": "n"}}})
+    api.apply(workers_template(verbosity=2))
+    assert joined in members() and name_of(api.claim("h")) != joined
+
+
+def test_a_machine_whose_supplied_data_was_read_counts_as_claimed(api, cluster):
+    fleet = worker_fleet()
+    fleet["spec"]["template"]["spec"]["bootstrap"] = {"dataSecretName": "own"}
+    api.apply(secret("own", value="mine"), fleet)
+    assert api.bootstrap(read := members()[0])["data"] == "mine"
+    assert name_of(api.claim("h")) != read
+
+
+def test_a_claim_that_asks_for_a_stub_never_gets_inline_data(api, deployment):
+    api.patch("Cluster", "demo", {"spec": {"paused": True}})
+    assert "paused" in api.claim("h", annotations={"bootstrap-api/delivery": "stub"}, expect=409)["message"]
+    assert not Machine.objects.exclude(fleet="").filter(claimed=True).exists()
+
+
+def test_a_new_machine_cannot_take_the_name_of_a_claim(api, deployment):
+    first = api.claim("h")
+    api.create(machine("h"), expect=409)
+    assert api.claim("h") == first

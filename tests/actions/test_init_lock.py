@@ -8,7 +8,18 @@ from bootstrap_api.actions.change import change
 from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.init_lock import acquire_init_lock
 from bootstrap_api.models import Cluster, InitLock, Machine
-from tests.clients import QUICK_KEYS, at_once, condition, files, kubeadm, machine, manifest, secret, work
+from tests.clients import (
+    QUICK_KEYS,
+    Host,
+    at_once,
+    condition,
+    files,
+    kubeadm,
+    machine,
+    manifest,
+    secret,
+    work,
+)
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -179,3 +190,35 @@ def test_a_v1beta1_client_can_say_that_the_control_plane_is_up(api, status):
     api.patch("Cluster", "demo/status", {"status": status}, version="v1beta1")
     assert holder() is None
     assert api.reason("Cluster", "demo", "ControlPlaneInitialized") == "Initialized"
+
+
+def test_a_stub_holder_that_may_be_booting_keeps_the_lock_when_its_config_comes_back(api):
+    api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/delivery": "stub"}}})
+    first, second = Host(control_plane(api, "cp-0")), Host(control_plane(api, "cp-1"))
+    first.get("data")
+    api.delete("KubeadmConfig", "cp-0")
+    api.create(manifest("KubeadmConfig", "cp-0", QUICK_KEYS))
+    assert second.waits_for() == "WaitingForControlPlane"
+
+
+@pytest.mark.parametrize("cause", ["an earlier holder's host", "adoption"])
+def test_init_data_that_nobody_has_is_taken_back_when_the_cluster_came_about_without_it(api, workload, cause):
+    if cause == "adoption":
+        api.create(manifest("KubeadmConfig", "cp-1", QUICK_KEYS))
+        api.create(machine("cp-1", control_plane=True))
+        workload.start(api.key_pair("demo-ca"), publish=False)
+        api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/adopt": "true"}}})
+    else:
+        control_plane(api, "cp-0")
+        control_plane(api, "cp-1")
+        api.delete("Machine", "cp-0")
+        workload.start(api.key_pair("demo-ca"))
+    work()
+    assert set(kubeadm(api.bootstrap("cp-1")["data"])) == {"JoinConfiguration"}
+
+
+def test_the_holders_data_can_still_be_fetched_after_a_client_says_initialized(api):
+    api.create(manifest("KubeadmConfig", "cp-0", QUICK_KEYS))
+    api.create(machine("cp-0", control_plane=True))
+    api.set_initialized()
+    assert "InitConfiguration" in kubeadm(api.bootstrap("cp-0")["data"])

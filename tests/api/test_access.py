@@ -1,11 +1,12 @@
 import base64
 import json
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
 
 from bootstrap_api import sealing
-from bootstrap_api.actions import access, keys
+from bootstrap_api.actions import access, fetch, keys
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Secret
 from tests.clients import SHORTCUTS, VERSION, Api, machine, manifest, path, secret, token_in
@@ -161,3 +162,16 @@ def test_a_store_opens_with_its_key_anywhere_in_the_list_and_with_no_other(api, 
     settings.ENCRYPTION_KEYS = settings.ENCRYPTION_KEYS[:1]
     with pytest.raises(Refusal, match="another key"):
         keys.adopt_keys()
+
+
+def test_a_registrar_that_waits_gets_no_data_of_a_later_machine_of_that_name(api, registrar, monkeypatch):
+    api.patch("Cluster", "demo", {"spec": {"paused": True}})
+    registrar.call("POST", MACHINES, NEW)
+
+    def replace_the_machine():
+        api.delete("Machine", "new")
+        api.patch("Cluster", "demo", {"spec": {"paused": False}})
+        api.register("new", config=TYPED)
+
+    monkeypatch.setattr(fetch, "store", SimpleNamespace(release_connection=replace_the_machine))
+    registrar.call("GET", f"{MACHINES}/new?wait=60", expect=404)

@@ -7,6 +7,7 @@ import yaml
 from django.test import Client
 from django.utils import timezone
 
+from bootstrap_api.actions.site import Site, record_site
 from bootstrap_api.models import Machine
 from tests.clients import (
     SHORTCUTS,
@@ -218,3 +219,25 @@ def test_a_pools_supplied_token_is_never_rotated(api, running, let_pass):
     work()
     work()
     assert token_in(pool_data(api)) == OWN and running.tokens() == {OWN: None}
+
+
+def test_a_host_that_boots_while_the_cluster_is_paused_waits_and_then_gets_its_machine(api, fleet):
+    api.patch("Cluster", "demo", {"spec": {"paused": True}})
+    assert claim(fleet, "i-1", 503).json()["reason"] == "Paused"
+    api.patch("Cluster", "demo", {"spec": {"paused": False}})
+    assert token_in(claim(fleet, "i-1").get("data"))
+
+
+def test_a_call_that_cannot_be_answered_claims_nothing(fleet):
+    record_site(Site("https://0.0.0.0:8443", ""))
+    assert fleet.waits_for() == "PublicURLNeeded"
+    assert not Machine.objects.exclude(fleet="").filter(claimed=True).exists()
+
+
+def test_a_pool_that_goes_over_to_its_own_data_ends_its_credential_and_token(api, running):
+    make_pool(api, metadata=STUB)
+    host = fleet_host(api, "machinepools")
+    api.create(secret("own", value="mine"))
+    api.patch("MachinePool", "md", {"spec": {"template": {"spec": {"bootstrap": {"dataSecretName": "own"}}}}})
+    host.get("data", 403)
+    assert pool_data(api) == "mine" and running.tokens() == {} and "workers" not in api.names("Secret")

@@ -304,3 +304,11 @@ def test_a_revoked_token_is_not_issued_again_to_a_host_that_calls(api, running):
     api.call("DELETE", f"{SHORTCUTS}/machines/w/token")
     assert worker.waits_for() == "TokenRevoked"
     assert running.tokens() == {}
+
+
+def test_a_failure_from_before_the_data_does_not_end_the_turn_that_follows(api, running):
+    first, second = host(api, "cp-1", "control-plane"), host(api, "cp-2", "control-plane")
+    first.report({**FAILURE, "step": "fetch"})
+    first.get("data")
+    assert second.waits_for() == "WaitingForTurn"
+    assert api.reason("Machine", "cp-1") == "WaitingForNode"

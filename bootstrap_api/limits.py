@@ -4,13 +4,27 @@ MIB = 1024 * 1024
 
 REQUEST_BYTES = 8 * MIB
 OBJECT_BYTES = 3 * MIB // 2
+OBJECT_LIMIT = f"the limit of {OBJECT_BYTES / MIB:g} MiB for an object"  # as refusals name it
 OBJECTS_PER_APPLY = 2000
+JSON_PATCH_OPERATIONS = 10_000
+SELECTOR_TERMS = 200
+SELECTOR_CHARACTERS = 8192
 REPORT_BYTES = 16 * 1024
+FAILURE_REPORTS_AN_HOUR = 10
 NESTING = 100
 REPLICAS = 10_000
 GUNZIPPED_BYTES = 16 * MIB
 # What one machine's files and passwords take from Secrets, counted at each reference.
 SECRET_CONTENT_BYTES = 4 * MIB
+
+# The Jinja tags that are parsed for one machine's data.
+JINJA_CHARACTERS = 65536
+
+# A request in `?wait=` and a watch each hold a thread. Of a web process's 256, these leave 32 for all others.
+WAITING_REQUESTS = 160
+WATCHES = 64
+WAIT_SECONDS = 600
+WATCH_SECONDS = 3600
 
 # Not a refusal: larger data is served, with a condition.
 AWS_USER_DATA_BYTES = 16384
@@ -29,3 +43,4 @@ TOPOLOGY_FLEETS = 2000
 # For the Go templates, CEL rules and variable schemas of one ClusterClass or one Cluster.
 EVALUATION_SECONDS = 1
 EVALUATION_BYTES = 256 * MIB
+TEMPLATE_CALL_DEPTH = 100

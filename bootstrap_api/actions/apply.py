@@ -16,7 +16,7 @@ from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Fault, Invalid, Refusal
 from bootstrap_api.models import ApiObject, Cluster, Json, Machine, MachineFleet
 from bootstrap_api.schema.documents import Document
-from bootstrap_api.schema.patches import apply_manifest, outline
+from bootstrap_api.schema.manifests import apply_manifest, outline
 from bootstrap_api.schema.paths import printable
 
 
@@ -89,7 +89,7 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
 
 def _list_generated(tx: Transaction, result: Applied) -> list[tuple[Kind, str, ApiObject]]:
     """What topologies made or changed, besides the request's own objects."""
-    held, kinds = {id(obj) for _, _, obj in result.objects}, {kind.model: kind for kind in registry.KINDS}
+    held, kinds = {id(obj) for _, _, obj in result.objects}, registry.BY_MODEL
     generated = {id(obj): obj for obj in tx.outcome.generated if id(obj) not in held}.values()
     return [(kinds[type(obj)], kinds[type(obj)].schema.versions[0], obj) for obj in generated]
 

@@ -6,7 +6,7 @@ from typing import Any
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Fault
 from bootstrap_api.models import ApiObject, Json
-from bootstrap_api.models.base import format_time
+from bootstrap_api.schema.formats import format_time
 
 _MESSAGE_CHARACTERS = 4096
 

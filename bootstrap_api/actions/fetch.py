@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from bootstrap_api import limits
 from bootstrap_api.actions import locks, store
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.fleet_data import fetch_fleet_data
@@ -16,7 +17,7 @@ from bootstrap_api.models import Machine, MachinePool, Secret
 Answer = tuple[Machine, Bootstrap]
 
 # Each waiting request holds a thread. Past this many in a process, a request is answered at once.
-_waiters = threading.Semaphore(160)
+_waiters = threading.Semaphore(limits.WAITING_REQUESTS)
 
 
 def answer_for(tx: Transaction, machine: Machine) -> Answer:

@@ -132,3 +132,5 @@ KINDS = (
     CONTROL_PLANE,
     CONTROL_PLANE_TEMPLATE,
 )
+BY_NAME = {kind.schema.kind: kind for kind in KINDS}
+BY_MODEL = {kind.model: kind for kind in KINDS}

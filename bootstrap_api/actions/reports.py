@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from bootstrap_api import limits
 from bootstrap_api.actions import locks
 from bootstrap_api.actions.calls import change_for_host
 from bootstrap_api.actions.conditions import set_condition
@@ -18,11 +19,9 @@ from bootstrap_api.render import needs
 from bootstrap_api.schema.boot_report import BootReport
 from bootstrap_api.schema.redaction import REDACTED, redact_text
 
-_FAILURES_AN_HOUR = 10
 _LINES, _CHARACTERS, _STEP_CHARACTERS = 30, 3000, 120
-_SHORTEST_SECRET = (
-    6  # shorter lines of a Secret are braces and keywords, and hiding them would hide the fault
-)
+# Shorter lines of a Secret are braces and keywords, and hiding them would hide the fault.
+_SHORTEST_SECRET = 6
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Boot credentials, API tokens, password hashes, and runs as long as a certificate key or a line of PEM.
@@ -52,10 +51,9 @@ def record_report(seen: Machine, report: BootReport) -> None:
 
 def _check_rate(machine: Machine) -> None:
     times = machine.notes.get("reports", [])
-    if len(times) >= _FAILURES_AN_HOUR and datetime.fromisoformat(times[0]) > timezone.now() - timedelta(
-        hours=1
-    ):
-        raise TooManyRequests(f"A machine may report {_FAILURES_AN_HOUR} failures an hour.")
+    an_hour_ago = timezone.now() - timedelta(hours=1)
+    if len(times) >= limits.FAILURE_REPORTS_AN_HOUR and datetime.fromisoformat(times[0]) > an_hour_ago:
+        raise TooManyRequests(f"A machine may report {limits.FAILURE_REPORTS_AN_HOUR} failures an hour.")
 
 
 def _record_success(tx: Transaction, machine: Machine) -> None:
@@ -69,7 +67,7 @@ def _record_success(tx: Transaction, machine: Machine) -> None:
 def _record_failure(tx: Transaction, machine: Machine, report: BootReport) -> None:
     times = machine.notes.get("reports", [])
     _check_rate(machine)
-    machine.note(reports=[*times, tx.now.isoformat()][-_FAILURES_AN_HOUR:])
+    machine.note(reports=[*times, tx.now.isoformat()][-limits.FAILURE_REPORTS_AN_HOUR :])
     known = _known_secrets(tx, machine)
     step = " ".join(_scrub(report.step, known).split())[:_STEP_CHARACTERS] or "an unnamed step"
     tail = "\n".join(_scrub(report.output, known).strip().splitlines()[-_LINES:])[-_CHARACTERS:]

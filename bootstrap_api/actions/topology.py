@@ -9,13 +9,12 @@ from bootstrap_api.actions import objects, registry
 from bootstrap_api.actions.classes import find_class
 from bootstrap_api.actions.conditions import set_condition
 from bootstrap_api.actions.events import record_event
-from bootstrap_api.actions.registry import Kind
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Invalid, Refusal
 from bootstrap_api.models import ApiObject, Cluster, Json, KubeadmConfig, Secret
 from bootstrap_api.schema.kind import Schema
+from bootstrap_api.schema.manifests import apply_manifest, outline
 from bootstrap_api.schema.nodes import V1BETA2
-from bootstrap_api.schema.patches import apply_manifest, outline
 from bootstrap_api.schema.report import Report
 from bootstrap_api.topology.cluster_checks import fit_to_class
 from bootstrap_api.topology.desired import CONTROL_PLANE, Blueprint, Wanted, plan_objects, reference_to
@@ -62,13 +61,11 @@ def _reconcile(tx: Transaction, cluster: Cluster) -> None:
     cluster.note(topologyOutcome=outcome)
 
 
-def _kind_named(name: str) -> Kind:
-    return next(kind for kind in registry.KINDS if kind.schema.kind == name)
-
-
 def _find_owned(tx: Transaction, cluster: Cluster) -> dict[str, ApiObject]:
     listed = cluster.notes.get("topologyObjects", {}).items()
-    found = {role: tx.get(_kind_named(kind).model, cluster.namespace, name) for role, (kind, name) in listed}
+    found = {
+        role: tx.get(registry.BY_NAME[kind].model, cluster.namespace, name) for role, (kind, name) in listed
+    }
     return {role: obj for role, obj in found.items() if obj and _belongs(obj, cluster)}
 
 
@@ -100,7 +97,7 @@ def _plan(tx: Transaction, cluster: Cluster) -> tuple[Json, list[_Write]]:
         )
 
     def find_template(schema: Schema, name: str) -> Json | None:
-        template = tx.get(_kind_named(schema.kind).model, cluster_class.namespace, name)
+        template = tx.get(registry.BY_NAME[schema.kind].model, cluster_class.namespace, name)
         return template.document() if template else None
 
     current = {role: obj.document() for role, obj in _find_owned(tx, cluster).items()}
@@ -113,7 +110,7 @@ def _plan(tx: Transaction, cluster: Cluster) -> tuple[Json, list[_Write]]:
 
 
 def _prepare(tx: Transaction, cluster: Cluster, wanted: Wanted) -> _Write:
-    model, document = _kind_named(wanted.schema.kind).model, wanted.document
+    model, document = registry.BY_NAME[wanted.schema.kind].model, wanted.document
     old = tx.get(model, cluster.namespace, wanted.name)
     if old is None:
         if model is KubeadmConfig and tx.get(Secret, cluster.namespace, wanted.name):
@@ -131,8 +128,7 @@ def _prepare(tx: Transaction, cluster: Cluster, wanted: Wanted) -> _Write:
         raise Blocked(
             "NameTaken",
             f'{wanted.schema.kind} "{wanted.name}" exists and is not this topology\'s, but '
-            f"{wanted.role} needs "
-            "that name. Delete it, or change the class's naming template.",
+            f"{wanted.role} needs that name. Delete it, or change the class's naming template.",
         )
     stored = _admit(wanted.schema, document, old)
     _check_ignition(wanted, stored)
@@ -141,7 +137,7 @@ def _prepare(tx: Transaction, cluster: Cluster, wanted: Wanted) -> _Write:
 
 def _check_ignition(wanted: Wanted, stored: Json) -> None:
     """Writing the object checks this too, but by then others would have been written."""
-    kind = _kind_named(wanted.schema.kind)
+    kind = registry.BY_NAME[wanted.schema.kind]
     try:
         if kind.config_at:
             objects.check_ignition(Transaction(), kind, wanted.name, stored)
@@ -166,7 +162,7 @@ def _carry_out(tx: Transaction, cluster: Cluster, own: Json, writes: list[_Write
     kept = {id(write.old) for write in writes}
     for obj in reversed(_find_owned(tx, cluster).values()):  # a fleet goes before its configuration
         if id(obj) not in kept and tx.get(type(obj), obj.namespace, obj.name):
-            objects.delete_object(tx, _kind_named(type(obj).__name__), obj)
+            objects.delete_object(tx, registry.BY_MODEL[type(obj)], obj)
             tx.outcome.warnings.append(f'The topology deletes {type(obj).__name__} "{obj.name}".')
     for write in writes:
         _write(tx, cluster, write)
@@ -175,7 +171,7 @@ def _carry_out(tx: Transaction, cluster: Cluster, own: Json, writes: list[_Write
 
 
 def _write(tx: Transaction, cluster: Cluster, write: _Write) -> None:
-    kind, obj = _kind_named(write.wanted.schema.kind), write.old
+    kind, obj = registry.BY_NAME[write.wanted.schema.kind], write.old
     if obj is None:
         obj = objects.create_object(tx, kind, cluster.namespace, write.stored)
         tx.outcome.generated.append(obj)

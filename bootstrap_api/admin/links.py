@@ -10,8 +10,6 @@ from bootstrap_api.actions import registry
 from bootstrap_api.admin.masking import mask
 from bootstrap_api.schema import formats
 
-_MODELS = {kind.schema.kind: kind.model for kind in registry.KINDS}
-
 
 def route_name(model: type[Model], page: str) -> str:
     return f"{model._meta.app_label}_{model._meta.model_name}_{page}"
@@ -27,6 +25,6 @@ def object_url(model: type[Model], namespace: str, name: str) -> str:
 
 def link_to(kind: str, namespace: str, name: str) -> str:
     """A reference can hold any text. Only one that could be an object here becomes a link."""
-    if kind not in _MODELS or formats.subdomain(name) or formats.subdomain(namespace or "none"):
+    if kind not in registry.BY_NAME or formats.subdomain(name) or formats.subdomain(namespace or "none"):
         return mask(name)
-    return format_html('<a href="{}">{}</a>', object_url(_MODELS[kind], namespace, name), name)
+    return format_html('<a href="{}">{}</a>', object_url(registry.BY_NAME[kind].model, namespace, name), name)

@@ -17,7 +17,7 @@ from bootstrap_api.actions import registry
 from bootstrap_api.admin import links, tags
 from bootstrap_api.admin.confirmation import confirm
 from bootstrap_api.admin.lists import AGE, BY_NAMESPACE, ListAdmin, column_filter, refuse_writes
-from bootstrap_api.admin.masking import mask, mask_own_credentials
+from bootstrap_api.admin.masking import mask
 from bootstrap_api.admin.operations import Operation
 from bootstrap_api.models import ApiObject, Event
 
@@ -39,7 +39,7 @@ class ObjectAdmin(ListAdmin):
 
     @cached_property
     def kind(self) -> registry.Kind:
-        return next(kind for kind in registry.KINDS if kind.model is self.model)
+        return registry.BY_MODEL[self.model]
 
     @admin.display(description="name", ordering="name")
     def object_name(self, obj: ApiObject) -> str:
@@ -86,8 +86,7 @@ class ObjectAdmin(ListAdmin):
     def _manifest(self, obj: ApiObject) -> str:
         schema = self.kind.schema
         document = schema.present(schema.redact(obj.document()), schema.versions[0])
-        text = yaml.dump(document, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=2**20)
-        return mask_own_credentials(text)
+        return yaml.dump(document, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=2**20)
 
 
 def _locate(address: str) -> Q:

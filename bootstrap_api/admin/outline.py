@@ -13,7 +13,7 @@ from urllib.parse import unquote_to_bytes
 
 import yaml
 
-from bootstrap_api.admin.masking import mask, mask_own_credentials
+from bootstrap_api.admin.masking import mask
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render import cloud_config, kubeadm_fields
 from bootstrap_api.render.ignition import host_part
@@ -123,10 +123,9 @@ def _mask_kubeadm(content: bytes) -> str:
         documents = list(_mask_documents(content))
     except Refusal:
         return ""
-    text = yaml.dump_all(
+    return yaml.dump_all(
         documents, Dumper=_DUMPER, explicit_start=True, sort_keys=False, allow_unicode=True, width=2**20
     )
-    return mask_own_credentials(text)
 
 
 def _mask_documents(content: bytes) -> Iterator[Any]:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from rest_framework.request import Request
 
+from bootstrap_api import limits
 from bootstrap_api.errors import Refusal
-
-MAX_WAIT_SECONDS = 600
 
 
 def choice(request: Request, name: str, allowed: Sequence[str], default: str = "") -> str:
@@ -42,6 +41,6 @@ def field_validation(request: Request) -> str:
 def wait_deadline(request: Request) -> float:
     """When `?wait=` ends, by `time.monotonic()`."""
     value = request.query_params.get("wait", "0")
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", value) or float(value) > MAX_WAIT_SECONDS:
-        raise Refusal(f"?wait= must be a number of seconds, up to the limit of {MAX_WAIT_SECONDS}.")
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", value) or float(value) > limits.WAIT_SECONDS:
+        raise Refusal(f"?wait= must be a number of seconds, up to the limit of {limits.WAIT_SECONDS}.")
     return time.monotonic() + float(value)

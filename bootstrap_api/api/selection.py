@@ -10,13 +10,12 @@ from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
 from rest_framework.request import Request
 
+from bootstrap_api import limits
 from bootstrap_api.actions.registry import Kind
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import ApiObject
 from bootstrap_api.schema.paths import look_up
 
-_TERMS = 200
-_SELECTOR_CHARACTERS = 8192
 _KEY, _VALUE = r"[A-Za-z0-9][-A-Za-z0-9_./]*+", r"[-A-Za-z0-9_.]*+"
 _LABEL_TERM = re.compile(
     rf"\s*+(?:!\s*+(?P<absent>{_KEY})|(?P<key>{_KEY})"
@@ -73,10 +72,9 @@ class Place:
 class Selection:
     def __init__(self, kind: Kind, namespace: str | None, request: Request) -> None:
         labels, fields = (request.query_params.get(name, "") for name in ("labelSelector", "fieldSelector"))
-        if len(labels + fields) > _SELECTOR_CHARACTERS or (labels + fields).count(",") > _TERMS:
-            raise Refusal(
-                f"A selector is over the limit of {_TERMS} terms or {_SELECTOR_CHARACTERS:,} characters."
-            )
+        terms, characters = limits.SELECTOR_TERMS, limits.SELECTOR_CHARACTERS
+        if len(labels + fields) > characters or (labels + fields).count(",") > terms:
+            raise Refusal(f"A selector is over the limit of {terms} terms or {characters:,} characters.")
         self.model = kind.model
         self._labels = list(_read_labels(labels.strip()))
         self._fields = list(_read_fields(fields, {**_IDENTITY, **kind.selectable}))

@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ from django.db import models
 from django.utils import timezone
 
 from bootstrap_api import sealing
+from bootstrap_api.schema.formats import format_time
 
 Json = dict[str, Any]
 
@@ -23,10 +23,6 @@ _COLUMN_METADATA = (
     "creationTimestamp",
     "labels",
 )
-
-
-def format_time(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Row(models.Model):

@@ -9,7 +9,8 @@ from bootstrap_api.errors import Fault
 from bootstrap_api.render import kubeadm_fields as fields
 from bootstrap_api.render.discovery import fill_discovery
 from bootstrap_api.render.inputs import Inputs, Path, section
-from bootstrap_api.render.kubeadm_fields import V1BETA3, V1BETA4, Translator, format_duration
+from bootstrap_api.render.kubeadm_fields import V1BETA3, V1BETA4, Translator
+from bootstrap_api.schema.durations import from_seconds
 
 _OLDEST = (1, 22)
 _FIRST_WITH_V1BETA4 = (1, 31)
@@ -82,11 +83,11 @@ def _place_v1beta3_timeouts(spec: Mapping[str, Any], documents: dict[str, dict[s
     if "JoinConfiguration" not in documents:
         if health_check is not None:
             api_server = documents["ClusterConfiguration"].setdefault("apiServer", {})
-            api_server["timeoutForControlPlane"] = format_duration(health_check)
+            api_server["timeoutForControlPlane"] = from_seconds(health_check)
         return [f"initConfiguration.timeouts.{_HEALTH_CHECK}"]
     timeouts = section(spec, "joinConfiguration", "timeouts")
     if (seconds := timeouts.get("tlsBootstrapSeconds")) is not None:
-        documents["JoinConfiguration"].setdefault("discovery", {})["timeout"] = format_duration(seconds)
+        documents["JoinConfiguration"].setdefault("discovery", {})["timeout"] = from_seconds(seconds)
     placed = ["joinConfiguration.timeouts.tlsBootstrapSeconds"]
     if timeouts.get(_HEALTH_CHECK) == health_check:  # a joining node reads that one from the cluster
         placed.append(f"joinConfiguration.timeouts.{_HEALTH_CHECK}")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootstrap_api.errors import Fault
+from bootstrap_api.schema.durations import from_seconds
 
 V1BETA3 = "kubeadm.k8s.io/v1beta3"
 V1BETA4 = "kubeadm.k8s.io/v1beta4"
@@ -27,18 +28,12 @@ class Field:
 Shape = Mapping[str, Field]
 
 
-def format_duration(seconds: int) -> str:
-    """As Go prints one."""
-    hours, minutes = seconds // 3600, seconds // 60 % 60
-    return (f"{hours}h" if hours else "") + (f"{minutes}m" if seconds >= 60 else "") + f"{seconds % 60}s"
-
-
 def _plain(*names: str) -> Shape:
     return dict.fromkeys(names, Field())
 
 
 def _period(name: str) -> Field:
-    return Field(name=name, convert=lambda days: format_duration(days * 86400), since_v1beta4=True)
+    return Field(name=name, convert=lambda days: from_seconds(days * 86400), since_v1beta4=True)
 
 
 _KEY_REFERENCE = Field(_plain("key", "name", "optional"))
@@ -80,10 +75,7 @@ _NODE = {
     "patches": Field(_plain("directory")),
     "skipPhases": Field(),
     "timeouts": Field(
-        {
-            f"{name}Seconds": Field(name=name, convert=format_duration, since_v1beta4=True)
-            for name in _TIMEOUTS
-        }
+        {f"{name}Seconds": Field(name=name, convert=from_seconds, since_v1beta4=True) for name in _TIMEOUTS}
     ),
 }
 
@@ -110,7 +102,7 @@ INIT: Shape = {
     "bootstrapTokens": Field(
         {
             **_plain("description", "expires", "groups", "token", "usages"),
-            "ttlSeconds": Field(name="ttl", convert=format_duration),
+            "ttlSeconds": Field(name="ttl", convert=from_seconds),
         }
     ),
     "localAPIEndpoint": _ENDPOINT,

@@ -9,7 +9,6 @@ from bootstrap_api.schema.cluster_class_variables import VARIABLES, check_struct
 from bootstrap_api.schema.cluster_topology import (
     DEPLOYMENT_DELETION,
     DEPLOYMENT_MOVES,
-    STRATEGY,
     check_fleets,
     fleets_in,
 )
@@ -36,6 +35,7 @@ from bootstrap_api.schema.paths import Path
 from bootstrap_api.schema.preflight import parse_version
 from bootstrap_api.schema.references import TEMPLATE_REFERENCE, check_same_namespace
 from bootstrap_api.schema.report import Report
+from bootstrap_api.schema.worker_fleet import STRATEGY
 
 _REF = Move("templateRef", "ref")
 _NAMING = Move("naming", "namingStrategy")
@@ -129,11 +129,11 @@ def find_incompatibilities(old: Object, new: Object) -> Iterator[tuple[Path, str
     """Where a Cluster cannot go from one spec to the other. Workers may change their bootstrap provider."""
 
     def by_class(spec: Object) -> dict[Path, tuple[Path, Object]]:
+        def identify(at: Path) -> Path:
+            return (at[1], spec["workers"][at[1]][at[2]].get("class"), at[3]) if at[0] == "workers" else at
+
         return {
-            (at[1], spec["workers"][at[1]][at[2]].get("class"), at[3]) if at[0] == "workers" else at: (
-                at,
-                ref,
-            )
+            identify(at): (at, ref)
             for at, ref in templates_in(spec)
             if "bootstrap" not in at and {"apiVersion", "kind"} <= ref.keys()
         }

@@ -21,13 +21,13 @@ from bootstrap_api.schema.nodes import (
     Object,
     Record,
     Text,
-    one_of,
     only,
     required,
 )
 from bootstrap_api.schema.paths import Path
 from bootstrap_api.schema.replicas import REPLICAS
 from bootstrap_api.schema.report import Report
+from bootstrap_api.schema.worker_fleet import DELETION_ORDER, STRATEGY
 
 _VARIABLES = ListOf(
     Record(
@@ -39,13 +39,7 @@ _VARIABLES = ListOf(
     ),
     unique=("name",),
 )
-STRATEGY = Record(
-    {
-        "type": one_of("RollingUpdate", "OnDelete"),
-        "rollingUpdate": Record({"maxSurge": COUNT_OR_PERCENTAGE, "maxUnavailable": COUNT_OR_PERCENTAGE}),
-    }
-)
-DEPLOYMENT_DELETION = Record({**DELETION.fields, "order": one_of("Random", "Newest", "Oldest")})
+DEPLOYMENT_DELETION = Record({**DELETION.fields, "order": DELETION_ORDER})
 DEPLOYMENT_MOVES = (
     *DELETION_MOVES,
     Move("rollout.strategy", "strategy"),

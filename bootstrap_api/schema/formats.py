@@ -2,7 +2,7 @@
 
 import base64
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 
 from bootstrap_api.schema.nodes import Format
 
@@ -64,6 +64,10 @@ def timestamp(text: str) -> str | None:
     except ValueError:
         pass
     return "must be a time such as 2026-01-31T12:00:00Z"
+
+
+def format_time(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def decode_base64(text: str) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Machine health checks, and the rollout settings that go with them. Stored, with no effect."""
+"""Machine health checks. Stored, with no effect."""
 
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.conditions import CONDITION_STATUS

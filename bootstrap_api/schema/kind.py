@@ -15,11 +15,9 @@ from bootstrap_api.schema.conversion_data import ANNOTATION_PATH, describe_losse
 from bootstrap_api.schema.metadata import object_metadata
 from bootstrap_api.schema.nodes import V1BETA1, V1BETA2, Format, Ignored, Node, Object, Record, always
 from bootstrap_api.schema.paths import printable
-from bootstrap_api.schema.redaction import redact, redact_text
+from bootstrap_api.schema.redaction import redact
 from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.versions import STORED, locate_in_v1beta1, shape, to_stored, to_version
-
-__all__ = ["Admitted", "Schema", "Stored", "redact_text"]
 
 Stored = Object
 
@@ -128,8 +126,7 @@ class Schema:
 
 def check_size(value: Any, kind: str, name: str, allowance: int = 1) -> None:
     if len(_compact(value).encode(errors="replace")) > limits.OBJECT_BYTES * allowance:
-        limit = limits.OBJECT_BYTES / limits.MIB
-        raise TooLarge(f'{kind} "{name}" is larger than the limit of {limit:g} MiB for an object')
+        raise TooLarge(f'{kind} "{name}" is larger than {limits.OBJECT_LIMIT}')
 
 
 def conclude(stored: Object, report: Report, kind: str, name: str) -> Admitted:

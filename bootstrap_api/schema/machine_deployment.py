@@ -23,23 +23,18 @@ from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.worker_fleet import (
     SET_FIELDS,
     SET_MOVES,
+    STRATEGY,
     check_selector,
     check_worker_fleet,
     default_selector,
     select_by_label,
 )
 
-_STRATEGY = Record(
-    {
-        "type": one_of("RollingUpdate", "OnDelete"),
-        "rollingUpdate": Record({"maxSurge": COUNT_OR_PERCENTAGE, "maxUnavailable": COUNT_OR_PERCENTAGE}),
-    }
-)
 _SPEC = Record(
     {
         **SET_FIELDS,
         "paused": BOOLEAN,
-        "rollout": Record({"after": TIMESTAMP, "strategy": _STRATEGY}),
+        "rollout": Record({"after": TIMESTAMP, "strategy": STRATEGY}),
         "remediation": Record({"maxInFlight": COUNT_OR_PERCENTAGE}),
         "progressDeadlineSeconds": only(V1BETA1, COUNT),
         "revisionHistoryLimit": only(V1BETA1, COUNT),

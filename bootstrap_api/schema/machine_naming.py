@@ -8,24 +8,29 @@ from bootstrap_api.schema.nodes import Record, Text
 
 NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: they spell no words
 
+SUFFIX_LETTERS = 5
 _ACTION = re.compile(r"\{\{(?:-\s)?\s*\.([A-Za-z.]+)\s*(?:\s-)?\}\}")
 _LONGEST_TEMPLATE = 256
 _LONGEST_NAME = 63
 
 
 def random_suffix() -> str:
-    return "".join(secrets.choice(NAME_LETTERS) for _ in range(5))
+    return "".join(secrets.choice(NAME_LETTERS) for _ in range(SUFFIX_LETTERS))
+
+
+def shorten(name: str, suffix: str) -> str:
+    """A name that is too long for a host or a label is cut, and ends in `suffix`."""
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - len(suffix)] + suffix
 
 
 def machine_name(template: str | None, *, cluster: str, fleet: str, random: str) -> str:
-    """A name that is too long for a host is cut, and ends in `random`."""
     values = {"cluster.name": cluster, "random": random}
     name = (
         _ACTION.sub(lambda action: values.get(action[1], fleet), template)
         if template
         else f"{fleet}-{random}"
     )
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - len(random)] + random
+    return shorten(name, random)
 
 
 def machine_naming(fleet_variable: str) -> Record:

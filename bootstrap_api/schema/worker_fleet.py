@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bootstrap_api.names import CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL
+from bootstrap_api.schema.health_checks import COUNT_OR_PERCENTAGE
 from bootstrap_api.schema.machine_naming import machine_naming
 from bootstrap_api.schema.machine_spec import MACHINE_SPEC, check_machine_spec
 from bootstrap_api.schema.metadata import TEMPLATE_METADATA
@@ -22,11 +23,19 @@ WORKER_FIELDS: dict[str, Node] = {
 }
 WORKER_MOVES = (Move("template.spec.minReadySeconds", "minReadySeconds"),)
 
+STRATEGY = Record(
+    {
+        "type": one_of("RollingUpdate", "OnDelete"),
+        "rollingUpdate": Record({"maxSurge": COUNT_OR_PERCENTAGE, "maxUnavailable": COUNT_OR_PERCENTAGE}),
+    }
+)
+DELETION_ORDER = one_of("Random", "Newest", "Oldest")
+
 # For the kinds that make Machines.
 SET_FIELDS: dict[str, Node] = {
     **WORKER_FIELDS,
     "selector": SELECTOR,
-    "deletion": Record({"order": one_of("Random", "Newest", "Oldest")}),
+    "deletion": Record({"order": DELETION_ORDER}),
     "machineNaming": machine_naming("machineSet"),
 }
 SET_MOVES = (*WORKER_MOVES, Move("machineNaming", "machineNamingStrategy"))

@@ -18,11 +18,13 @@ from bootstrap_api.schema import (
 from bootstrap_api.schema.cluster_class import group_of
 from bootstrap_api.schema.cluster_topology import fleets_in
 from bootstrap_api.schema.kind import Schema, Stored
+from bootstrap_api.schema.machine_naming import shorten
+from bootstrap_api.schema.machine_spec import DELETION
 from bootstrap_api.schema.nodes import V1BETA2, Object
-from bootstrap_api.schema.paths import Path, printable
+from bootstrap_api.schema.paths import Path, look_up, printable
 from bootstrap_api.topology.builtins import metadata_builtins, patch_variables, present
 from bootstrap_api.topology.cluster_checks import find_class_of, overrides_of
-from bootstrap_api.topology.naming import naming_values, render_name, shorten, stable_suffix
+from bootstrap_api.topology.naming import naming_values, render_name, stable_suffix
 from bootstrap_api.topology.patching import Blocked, Target, patch_template
 from bootstrap_api.topology.sandbox import Failed, Sandbox
 
@@ -35,7 +37,6 @@ _NAME_LABELS = {
 _DEFER_UPGRADE = "topology.cluster.x-k8s.io/defer-upgrade"
 _HOLD_UPGRADES = "topology.cluster.x-k8s.io/hold-upgrade-sequence"
 _NOT_HANDED_ON = (_DEFER_UPGRADE, _HOLD_UPGRADES, LAST_APPLIED)
-_TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
 _SECONDS_FOR_A_FLEET = 0.02  # on top of the limit, so that no topology fails for its size alone
 
 
@@ -105,12 +106,6 @@ def _refuse_shared_names(wanted: list[Wanted]) -> None:
             raise Blocked("NameTaken", message)
 
 
-def _dig(value: Any, *steps: str) -> Any:
-    for step in steps:
-        value = None if value is None else value.get(step)
-    return value
-
-
 def _merge_metadata(*sources: Object) -> Object:
     """Later sources win."""
     merged = {
@@ -144,7 +139,7 @@ class _Fleet:
         self.metadata = _merge_metadata(*sources)
 
     def plan_control_plane(self) -> Wanted:
-        name = _dig(self.blueprint.cluster, "spec", "controlPlaneRef", "name") or self._name()
+        name = look_up(self.blueprint.cluster, "spec.controlPlaneRef.name") or self._name()
         infrastructure = self._infrastructure("machineInfrastructure")
         builtins = {
             **self._builtins(name, self.version),
@@ -154,7 +149,7 @@ class _Fleet:
         template = patched["spec"]["template"]
         machine = template["spec"].get("machineTemplate", {})
         own = self._machine_settings("readinessGates", "taints")
-        own["deletion"] = {**(_dig(machine, "spec", "deletion") or {}), **own.get("deletion", {})}
+        own["deletion"] = {**(look_up(machine, "spec.deletion") or {}), **own.get("deletion", {})}
         spec = {
             **template["spec"],
             "version": self.version,
@@ -170,7 +165,7 @@ class _Fleet:
 
     def plan_workers(self, is_deferred: bool) -> list[Wanted]:
         is_pool, name, config_name = self.group == "machinePools", self._name(), self._generate("bootstrap")
-        running = _dig(self.blueprint.current.get(self.role), "spec", "template", "spec", "version")
+        running = look_up(self.blueprint.current.get(self.role), "spec.template.spec.version")
         version = (is_deferred and running) or self.version
         infrastructure = self._infrastructure("infrastructure")
         builtins = {
@@ -211,22 +206,20 @@ class _Fleet:
         schema = (machine_pool if is_pool else machine_deployment).SCHEMA
         return [config, self._want(self.role, schema, name, self.metadata, spec)]
 
-    def _setting(self, *steps: str) -> Any:
+    def _setting(self, path: str) -> Any:
         """The topology's, or else the class's."""
-        return _dig(self.described, *steps) if (own := _dig(self.given, *steps)) is None else own
+        return look_up(self.described, path) if (own := look_up(self.given, path)) is None else own
 
     def _machine_settings(self, *names: str) -> Object:
-        deletion = {f"{name}Seconds": self._setting("deletion", f"{name}Seconds") for name in _TIMEOUTS}
+        deletion = {name: self._setting(f"deletion.{name}") for name in DELETION.fields}
         return present({"deletion": present(deletion), **{name: self._setting(name) for name in names}})
 
     def _deployment_settings(self) -> Object:
         return {
             "selector": {"matchLabels": self.labels},
-            "rollout": present({name: self._setting("rollout", name) for name in ("after", "strategy")}),
-            "deletion": present({"order": self._setting("deletion", "order")}),
-            "remediation": present(
-                {"maxInFlight": self._setting("healthCheck", "remediation", "maxInFlight")}
-            ),
+            "rollout": present({name: self._setting(f"rollout.{name}") for name in ("after", "strategy")}),
+            "deletion": present({"order": self._setting("deletion.order")}),
+            "remediation": present({"maxInFlight": self._setting("healthCheck.remediation.maxInFlight")}),
         }
 
     def _builtins(self, name: str, version: str) -> Object:
@@ -246,7 +239,7 @@ class _Fleet:
         """An object keeps its name when the class's naming template changes."""
         if current := self.blueprint.current.get(self.role):
             return str(current["metadata"]["name"])
-        if (template := _dig(self.described, "naming", "template")) is None:
+        if (template := look_up(self.described, "naming.template")) is None:
             return self._generate()
         values = naming_values(self.cluster_name, self.group, self.given.get("name", ""), self._suffix())
         try:
@@ -256,7 +249,7 @@ class _Fleet:
 
     def _infrastructure(self, part: str) -> Object:
         """What a provider's copy of the template would be called. Another template gives another name."""
-        if not (reference := _dig(self.described, part, "templateRef")):
+        if not (reference := look_up(self.described, f"{part}.templateRef")):
             return {}
         kind = reference["kind"].removesuffix("Template" if self.group == "machinePools" else "")
         return {

@@ -13,7 +13,6 @@ from bootstrap_api.topology.sandbox import Failed, load_library
 # What templates may read of the values that `semver` and the certificate functions return.
 _ATTRIBUTES = ("Major", "Minor", "Patch", "Cert", "Key")
 _METHODS = ("Prerelease", "Metadata", "Original", "Compare")
-_CALL_DEPTH = 100
 # Go hands these functions an empty map, or nil, for a value that is missing. The library does not.
 _TAKE_MAPS = ("get", "hasKey", "keys", "merge", "mergeOverwrite", "omit", "pick", "pluck", "values")
 _TAKE_NIL = ("dict", "list", "mustToJson", "toJson", "toPrettyJson", "toRawJson")
@@ -69,7 +68,9 @@ def _empty_template() -> Any:
     functions |= {name: _missing_as(type(None), functions[name]) for name in _TAKE_NIL}
     functions |= {name: _ordering(getattr(operator, name)) for name in ("lt", "le", "gt", "ge")}
     functions |= {"eq": _equal, "ne": lambda left, right: not _equal(left, right)}
-    budget = gotpl.ExecutionBudget(max_output_chars=limits.OBJECT_BYTES, max_template_depth=_CALL_DEPTH)
+    budget = gotpl.ExecutionBudget(
+        max_output_chars=limits.OBJECT_BYTES, max_template_depth=limits.TEMPLATE_CALL_DEPTH
+    )
     policy = gotpl.SandboxPolicy(
         allow_functions=functions, allow_attributes=_ATTRIBUTES, allow_methods=_METHODS, default_budget=budget
     )

@@ -4,22 +4,15 @@ import hashlib
 from typing import Any
 
 from bootstrap_api.schema import formats
+from bootstrap_api.schema.machine_naming import NAME_LETTERS, SUFFIX_LETTERS, shorten
 from bootstrap_api.topology.go_templates import render_template
 from bootstrap_api.topology.sandbox import Failed, Sandbox
-
-_LONGEST = 63
-_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: they spell no words
-_SUFFIX_LETTERS = 5
 
 
 def stable_suffix(*identity: str) -> str:
     """Stands in for `.random`. It is the same at every reconcile, and in a dry run."""
-    digest = hashlib.blake2s("\0".join(identity).encode(), digest_size=_SUFFIX_LETTERS).digest()
-    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest)
-
-
-def shorten(name: str, suffix: str) -> str:
-    return name if len(name) <= _LONGEST else name[: _LONGEST - len(suffix)] + suffix
+    digest = hashlib.blake2s("\0".join(identity).encode(), digest_size=SUFFIX_LETTERS).digest()
+    return "".join(NAME_LETTERS[byte % len(NAME_LETTERS)] for byte in digest)
 
 
 def render_name(template: str, values: dict[str, Any], sandbox: Sandbox | None = None) -> str:

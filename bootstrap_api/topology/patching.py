@@ -69,7 +69,7 @@ def patch_template(target: Target, patches: Sequence[Object], sandbox: Sandbox) 
         try:
             for operation in _operations(patch, target, sandbox):
                 if (added := added + len(json.dumps(operation))) > limits.REQUEST_BYTES:
-                    raise Failed("the patches add more than the limit for an object")
+                    raise Failed(f"the patches add more than {limits.OBJECT_LIMIT}")
                 _apply(operation, document, target.schema.shape(target.version))
                 operations.append(operation)
         except Failed as failure:
@@ -107,7 +107,7 @@ def _value_of(operation: Object, variables: Object, sandbox: Sandbox) -> Any:
     if "value" in operation:
         return operation["value"]
     if "variable" in operation["valueFrom"]:
-        return _look_up(operation["valueFrom"]["variable"], variables)
+        return _read_variable(operation["valueFrom"]["variable"], variables)
     try:
         return _evaluate(operation["valueFrom"]["template"], variables, sandbox, keep_text=True)
     except Failed as failure:
@@ -126,7 +126,7 @@ def _render_value(source: str, variables: Object, keep_text: bool) -> Any:
         raise Failed("does not give one document of valid YAML") from None
 
 
-def _look_up(path: str, variables: Object) -> Any:
+def _read_variable(path: str, variables: Object) -> Any:
     value: Any = variables
     for index, name in _VARIABLE_STEP.findall(path):
         if name and isinstance(value, dict) and name in value:

@@ -21,7 +21,7 @@ def settle_value(schema: Object, value: Any, old: Any) -> tuple[Any, list[Findin
     """The value with its defaults, and its faults."""
     value = with_defaults(schema, value)
     if len(json.dumps(value, ensure_ascii=False)) > limits.OBJECT_BYTES:
-        raise Failed("with its defaults, is larger than the limit for an object")
+        raise Failed(f"with its defaults, is larger than {limits.OBJECT_LIMIT}")
     if misfits := list(islice(find_misfits(schema, value), limits.FAULTS_LISTED)):
         return value, misfits
     if old is not None and any(find_misfits(schema, old)):  # it was written under another schema

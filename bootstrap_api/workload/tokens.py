@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from enum import Enum
 from typing import Any
 
+from bootstrap_api.schema.formats import format_time
 from bootstrap_api.workload.transport import Transport, WorkloadError
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
@@ -34,7 +35,7 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
     data = {
         "token-id": token_id,
         "token-secret": secret,
-        "expiration": _format_time(expires_at),
+        "expiration": format_time(expires_at),
         "usage-bootstrap-authentication": "true",
         "usage-bootstrap-signing": "true",
         "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
@@ -67,7 +68,7 @@ def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
             return Found(state, _created_at(stored), current)
         patch = {
             "metadata": {"resourceVersion": stored["metadata"].get("resourceVersion")},
-            "data": {"expiration": _encode(_format_time(expires_at))},
+            "data": {"expiration": _encode(format_time(expires_at))},
         }
         merge = "application/merge-patch+json"
         if api.call("PATCH", _path(token), patch, expect=(404, 409), content_type=merge)[1]:
@@ -95,10 +96,6 @@ def _path(token: str) -> str:
 
 def _encode(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _format_time(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _created_at(stored: dict[str, Any]) -> datetime | None:

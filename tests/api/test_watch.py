@@ -8,6 +8,7 @@ import pytest
 from django.db import connection
 from django.db.models import F
 
+from bootstrap_api import limits
 from bootstrap_api.actions import access, events, history, locks, objects, registry, watch
 from bootstrap_api.actions.change import change
 from bootstrap_api.api.kube import watching
@@ -141,7 +142,7 @@ def test_a_watch_can_begin_with_what_there_is(api, open_watch, monkeypatch, quer
 
 
 def test_a_watch_ends_in_time_with_a_bookmark(api, open_watch, monkeypatch):
-    monkeypatch.setattr(watching, "LONGEST_SECONDS", 0)
+    monkeypatch.setattr(limits, "WATCH_SECONDS", 0)
     stream = open_watch(f"{from_now(api)}&allowWatchBookmarks=true&timeoutSeconds=500")
     other = api.create(secret("s"))
     [bookmark] = stream.read()

@@ -19,7 +19,7 @@ from bootstrap_api.api.selection import Place, Selection
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.render.inputs import RenderError
-from bootstrap_api.schema import durations, kubeadm_config, patches
+from bootstrap_api.schema import durations, kubeadm_config, manifests, patches
 from bootstrap_api.schema.documents import read_documents, read_json
 from bootstrap_api.schema.endpoint import format_endpoint, parse_endpoint
 from bootstrap_api.workload.access import UnusableKubeconfig, read_cluster_ca, read_kubeconfig
@@ -146,7 +146,7 @@ def patch(data):
     with suppress(Refusal):
         body = read_json(data)
         _assert_storable(
-            patches.apply_manifest(patches.merge_patch(_STORED, body), _STORED, patches.outline(body))
+            manifests.apply_manifest(patches.merge_patch(_STORED, body), _STORED, manifests.outline(body))
         )
         _assert_storable(patches.json_patch(_STORED, body))
     assert json.dumps(_STORED) == before

@@ -6,8 +6,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bootstrap_api import limits
 from bootstrap_api.render.inputs import RenderError
-from bootstrap_api.render.jinja import scope, syntax
+from bootstrap_api.render.jinja import syntax
 from tests.render.machine import (
     JINJA,
     cloud_config_files,
@@ -237,5 +238,5 @@ def test_a_flood_of_openers_is_not_parsed(unit):
 
 
 def test_too_much_jinja_is_refused_by_name():
-    with pytest.raises(RenderError, match=f"{scope.JINJA_CHARACTERS:,} characters of Jinja"):
+    with pytest.raises(RenderError, match=f"{limits.JINJA_CHARACTERS:,} characters of Jinja"):
         render({"preKubeadmCommands": ["{{ region }}" * 3000] * 2})

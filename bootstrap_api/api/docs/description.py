@@ -7,7 +7,6 @@ from functools import cache
 from bootstrap_api import limits
 from bootstrap_api.api.docs import examples
 from bootstrap_api.api.docs.schemas import describe_messages, describe_objects, refer
-from bootstrap_api.api.parameters import MAX_WAIT_SECONDS
 from bootstrap_api.models import Json
 
 _NAMESPACE = "/v1/namespaces/{namespace}"
@@ -23,7 +22,7 @@ route names the other roles that may call it. A body is read as JSON or YAML, wh
 
 _QUERY: dict[str, tuple[Json, str]] = {
     "wait": (
-        {"type": "number", "minimum": 0, "maximum": MAX_WAIT_SECONDS, "default": 0},
+        {"type": "number", "minimum": 0, "maximum": limits.WAIT_SECONDS, "default": 0},
         "Hold the request for up to this many seconds, until the data is ready.",
     ),
     "dryRun": ({**_TEXT, "enum": ["All", "true"]}, "Check and answer, but store nothing and give no data."),

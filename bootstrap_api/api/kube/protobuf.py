@@ -19,9 +19,7 @@ _Message = Mapping[int, tuple[str, Callable[[bytes], Any]]]
 
 def read_protobuf(body: bytes) -> Json:
     if len(body) > limits.OBJECT_BYTES:
-        raise TooLarge(
-            f"The body is larger than the limit of {limits.OBJECT_BYTES / limits.MIB:g} MiB for an object."
-        )
+        raise TooLarge(f"The body is larger than {limits.OBJECT_LIMIT}.")
     try:
         envelope = _read(_ENVELOPE, body.removeprefix(MAGIC))
         header = envelope.get("type", {})

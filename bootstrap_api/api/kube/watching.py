@@ -14,6 +14,7 @@ from django.http import JsonResponse, StreamingHttpResponse
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
+from bootstrap_api import limits
 from bootstrap_api.actions import fetch, history, store, watch
 from bootstrap_api.api import parameters
 from bootstrap_api.api.kube.forms import Form
@@ -22,14 +23,11 @@ from bootstrap_api.api.status import handle_exception
 from bootstrap_api.errors import Refusal, TooManyRequests
 from bootstrap_api.models import ApiObject, ApiToken, Json, Secret
 
-# Each watch holds a thread. With the requests in `?wait=`, this leaves 32 of a process's for all others.
-MOST_WATCHES = 64
-LONGEST_SECONDS = 3600
 _BOOKMARK_SECONDS = 60
 _TOKEN_CHECK_SECONDS = 2
 _SEND_SECONDS = 60
 
-_slots = threading.Semaphore(MOST_WATCHES)
+_slots = threading.Semaphore(limits.WATCHES)
 
 _Event = tuple[str, ApiObject]
 
@@ -38,8 +36,8 @@ class Watch:
     def __init__(self, request: Request, selection: Selection, form: Form) -> None:
         self._selection, self._form = selection, form
         self._socket: socket.socket | None = request.META.get("gunicorn.socket")
-        seconds = parameters.whole_number(request, "timeoutSeconds") or LONGEST_SECONDS
-        self._ends_at = time.monotonic() + min(seconds, LONGEST_SECONDS)
+        seconds = parameters.whole_number(request, "timeoutSeconds") or limits.WATCH_SECONDS
+        self._ends_at = time.monotonic() + min(seconds, limits.WATCH_SECONDS)
         self._token_checked_at = time.monotonic()
         self._takes_bookmarks = bool(parameters.flag(request, "allowWatchBookmarks"))
 
@@ -151,7 +149,7 @@ def _line(type_: str, document: Json) -> bytes:
 @contextmanager
 def _take_slot() -> Iterator[None]:
     if not _slots.acquire(blocking=False):
-        raise TooManyRequests(f"This process is at its limit of {MOST_WATCHES} watches. Try again.")
+        raise TooManyRequests(f"This process is at its limit of {limits.WATCHES} watches. Try again.")
     try:
         yield
     finally:

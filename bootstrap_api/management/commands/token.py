@@ -6,6 +6,7 @@ from bootstrap_api.actions import access
 from bootstrap_api.management.base import OperatorCommand, require_store
 from bootstrap_api.management.terminal import format_table
 from bootstrap_api.models import ApiToken, Role
+from bootstrap_api.schema.formats import format_time
 
 
 class Command(OperatorCommand):
@@ -35,5 +36,5 @@ class Command(OperatorCommand):
         rows = [("NAME", "ROLE", "CLUSTER", "CREATED")]
         for token in ApiToken.objects.order_by("name"):
             cluster = f"{token.namespace}/{token.cluster}" if token.cluster else "-"
-            rows.append((token.name, token.role, cluster, f"{token.created_at:%Y-%m-%dT%H:%M:%SZ}"))
+            rows.append((token.name, token.role, cluster, format_time(token.created_at)))
         self.stdout.write(format_table(rows))

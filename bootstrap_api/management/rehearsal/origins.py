@@ -4,13 +4,12 @@ import re
 from collections import defaultdict
 
 from bootstrap_api.actions.apply import Applied
-from bootstrap_api.actions.registry import KINDS
+from bootstrap_api.actions.registry import BY_MODEL
 from bootstrap_api.errors import Fault
 from bootstrap_api.models import ApiObject, Cluster
 from bootstrap_api.schema.documents import Document
 from bootstrap_api.schema.paths import format_path, parse_path
 
-_KIND_OF = {kind.model: kind for kind in KINDS}
 _ABOUT_AN_OBJECT = re.compile(r'(\w+) "([^"]+)": (?:unknown field "(.*)"$|([^ ]+): )?')
 
 
@@ -42,7 +41,7 @@ class Origins:
         subject = f'{type(obj).__name__} "{obj.name}"'
         if written := self._written.get((type(obj), obj.namespace, obj.name)):
             document, version = written
-            locate = _KIND_OF[type(obj)].schema.report_for(version).locate
+            locate = BY_MODEL[type(obj)].schema.report_for(version).locate
             field = format_path(locate(parse_path(fault.field)))
             where = document.locate(field)
         else:
@@ -53,5 +52,5 @@ class Origins:
 
     def explain_config(self, holder: ApiObject, fault: Fault) -> str:
         """For a path that starts at the KubeadmConfig's spec that the object holds."""
-        field = ".".join(filter(None, (*_KIND_OF[type(holder)].config_at, fault.field)))
+        field = ".".join(filter(None, (*BY_MODEL[type(holder)].config_at, fault.field)))
         return self.explain(holder, Fault(field, fault.message))

@@ -84,12 +84,6 @@ def _clevis(entry: Entry, at: At) -> Entry:
     return entry
 
 
-def _references(entry: Entry, at: At) -> Entry:
-    if "replace" in entry:
-        (at / "replace").warn("makes Ignition discard all of the bootstrap data, kubeadm included")
-    return entry
-
-
 def _kernel_arguments(entry: Entry, at: At) -> Entry:
     if set(entry.get("shouldExist", ())) & set(entry.get("shouldNotExist", ())):
         raise ValueError("has an argument in both of its lists")
@@ -181,7 +175,7 @@ _STORAGE = {
     "trees": shared.LOCAL,
 }
 _IGNITION = {
-    "config": record({"merge": list_of(_RESOURCE), "replace": _RESOURCE}, then=_references),
+    "config": record({"merge": list_of(_RESOURCE), "replace": _RESOURCE}, then=shared.check_references),
     "timeouts": shared.TIMEOUTS,
     "security": record({"tls": record({"certificate_authorities": list_of(_RESOURCE)})}),
     "proxy": record({"http_proxy": _HTTP_URL, "https_proxy": _HTTP_URL, "no_proxy": TEXTS}),

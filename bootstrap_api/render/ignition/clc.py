@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from bootstrap_api import limits
 from bootstrap_api.render.ignition import shared_fields as shared
 from bootstrap_api.render.ignition.merge import concatenate
 from bootstrap_api.render.ignition.reading import (
@@ -22,7 +23,6 @@ from bootstrap_api.render.inputs import without_empty
 
 Entry = dict[str, Any]
 
-_MIB = 2**20
 _DIMENSION = re.compile(r"(\d{1,15})(?:\.(\d{1,9}))?(?:([KMGTP])i?)?B")
 _IN_QUOTED_SETTING = str.maketrans({"\\": r"\\", '"': r"\"", "%": "%%"})
 _PARTITION_TYPES = {
@@ -87,7 +87,7 @@ def _mebibytes(dimension: str) -> int | None:
     if not found:
         raise ValueError("must be a size such as 512MiB or 10GiB")
     fraction, unit = found[2] or "", 1024 ** " KMGTP".index(found[3] or " ")
-    size, rest = divmod(int(found[1] + fraction) * unit, _MIB * 10 ** len(fraction))
+    size, rest = divmod(int(found[1] + fraction) * unit, limits.MIB * 10 ** len(fraction))
     if rest:
         raise ValueError("must be a whole number of MiB")
     return int(size)
@@ -138,15 +138,13 @@ def _user(entry: Entry, at: At) -> Entry:
 
 
 def _references(entry: Entry, at: At) -> Entry:
-    if "replace" in entry:
-        (at / "replace").warn("makes Ignition discard all of the bootstrap data, kubeadm included")
+    shared.check_references(entry, at)
     return {"merge": entry.pop("append", []), **entry}
 
 
 def _update(entry: Entry, at: At) -> Entry:
-    if entry.get("group", "").lower() not in ("stable", "beta", "alpha", "lts", "") and not entry.get(
-        "server"
-    ):
+    is_public = entry.get("group", "").lower() in ("stable", "beta", "alpha", "lts", "")
+    if not is_public and not entry.get("server"):
         (at / "group").warn("is not a public channel, and no server is given")
     return without_empty(entry)
 

@@ -86,6 +86,12 @@ def check_unit(unit: dict[str, Any], at: At) -> dict[str, Any]:
     return unit
 
 
+def check_references(config: dict[str, Any], at: At) -> dict[str, Any]:
+    if "replace" in config:
+        (at / "replace").warn("makes Ignition discard all of the bootstrap data, kubeadm included")
+    return config
+
+
 def check_filesystem_label(filesystem: dict[str, Any], at: At) -> None:
     try:
         rules.check_label(filesystem.get("label", ""), filesystem.get("format", ""))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from bootstrap_api import limits
 from bootstrap_api.render.inputs import RenderError
 from bootstrap_api.render.jinja.syntax import LONGEST_TAG, Syntax, read_tag
 from bootstrap_api.render.jinja.tags import Tag
@@ -16,7 +17,6 @@ INSTANCE_DATA = frozenset(
     system_platform variant
     """.split()  # noqa: SIM905
 )
-JINJA_CHARACTERS = 65536
 
 _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner"))
 _DEEPEST_BLOCK = 15  # Python compiles at most 20 nested loops
@@ -28,7 +28,7 @@ class Budget:
     """Bounds the parsing done for one machine's data."""
 
     def __init__(self) -> None:
-        self._left = JINJA_CHARACTERS
+        self._left = limits.JINJA_CHARACTERS
 
     def read(self, tag: Tag) -> Syntax | None:
         if len(tag.body) > LONGEST_TAG:
@@ -36,7 +36,7 @@ class Budget:
         self._left -= tag.end - tag.start
         if self._left < 0:
             raise RenderError(
-                f"the spec holds more than {JINJA_CHARACTERS:,} characters of Jinja tags; "
+                f"the spec holds more than {limits.JINJA_CHARACTERS:,} characters of Jinja tags; "
                 "give files that are templates of their own in base64"
             )
         return read_tag(tag.body, tag.keyword, tag.opens)

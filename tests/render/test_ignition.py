@@ -273,3 +273,10 @@ def test_content_takes_the_shorter_spelling(content, source):
 def test_sudo_false_writes_no_rule():
     written = ignition_files(render_ignition({"users": [{"name": "ops", "sudo": "false"}]}, "2.3"))
     assert set(written) == {"/etc/kubeadm.sh", "/etc/kubeadm.yml"}
+
+
+@pytest.mark.parametrize("path", ["/etc/kubeadm.yml", "/etc//kubeadm.sh"])
+def test_a_file_that_the_service_replaces_gives_a_warning(path):
+    spec = {"format": "ignition", "files": [{"path": path, "content": "lost", "append": True}]}
+    faults, (warning,) = check_fragment(spec, None)
+    assert not faults and warning.startswith("files[0].path: is replaced by the service's own file")

@@ -11,6 +11,7 @@ from bootstrap_api.render.describe import describe_storage, split_owner
 from bootstrap_api.render.file_encodings import parse_mode
 from bootstrap_api.render.host import Storage
 from bootstrap_api.render.ignition import rules
+from bootstrap_api.render.ignition.host_part import KUBEADM_PATH, SCRIPT_PATH
 from bootstrap_api.render.ignition.mounts import read_mount
 from bootstrap_api.render.inputs import section
 
@@ -40,7 +41,9 @@ def check_spec(spec: Mapping[str, Any], version: str) -> Findings:
     findings = Findings()
     for index, file in enumerate(spec.get("files") or ()):
         with findings.checking(path := f"files[{index}].path"):
-            findings.doubt(path, rules.doubt_path(rules.clean_path(file["path"]), version))
+            findings.doubt(path, rules.doubt_path(place := rules.clean_path(file["path"]), version))
+            if place in (KUBEADM_PATH, SCRIPT_PATH):
+                findings.doubt(path, "is replaced by the service's own file; edit that in a command")
         with findings.checking(f"files[{index}].owner"):
             for name in split_owner(file):
                 rules.read_owner(name)

@@ -13,9 +13,11 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import UTC, datetime
 
+import django
 import psutil
 
 from bootstrap_api import pki
@@ -23,36 +25,6 @@ from tests.e2e.service import Service, fresh_database, until
 from tests.stand_in import SECRETS, StandIn, read_token
 
 CA = pki.generate_ca("kubernetes", 1, "ECDSA-P256")
-
-# One fleet of workers that never boot, so that every token stays wanted and every Node looked for.
-MANIFEST = """
-apiVersion: v1
-kind: Secret
-metadata: {{name: {name}-ca}}
-stringData: {keys}
----
-apiVersion: cluster.x-k8s.io/v1beta2
-kind: Cluster
-metadata: {{name: {name}, annotations: {{bootstrap-api/adopt: "true"}}}}
----
-apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-kind: KubeadmConfigTemplate
-metadata: {{name: {name}}}
-spec: {{template: {{spec: {{}}}}}}
----
-apiVersion: cluster.x-k8s.io/v1beta2
-kind: MachineDeployment
-metadata: {{name: {name}}}
-spec:
-  clusterName: {name}
-  replicas: {replicas}
-  template:
-    spec:
-      clusterName: {name}
-      version: v1.34.3
-      bootstrap:
-        configRef: {{apiGroup: bootstrap.cluster.x-k8s.io, kind: KubeadmConfigTemplate, name: {name}}}
-"""
 
 
 def life_left(secret: dict) -> float:
@@ -79,15 +51,48 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--clusters", type=int, default=100)
     parser.add_argument("--hanging", type=int, default=10)
     parser.add_argument("--tokens", type=int, default=100, help="in each cluster")
-    parser.add_argument("--ttl", type=int, default=180, help="seconds; the hang lasts a third longer")
+    parser.add_argument("--ttl", type=int, default=300, help="seconds; the hang lasts a third longer")
     return parser.parse_args()
 
 
-def add_cluster(service: Service, name: str, cluster: StandIn, tokens: int) -> None:
+def add_cluster(service: Service, name: str, cluster: StandIn) -> None:
+    """With one worker that never boots, so that its token stays wanted and its Node looked for."""
     cluster.start(CA)
-    keys = json.dumps({"tls.crt": CA.certificate, "tls.key": CA.key})
-    manifest = MANIFEST.format(name=name, keys=keys, replicas=tokens)
-    service.apply(manifest, endpoint=f"127.0.0.1:{cluster.port}").raise_for_status()
+    keys = {"tls.crt": CA.certificate, "tls.key": CA.key}
+    metadata = {"name": name, "annotations": {"bootstrap-api/adopt": "true"}}
+    objects = [
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": f"{name}-ca"}, "stringData": keys},
+        {"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": metadata},
+    ]
+    service.apply(json.dumps(objects), endpoint=f"127.0.0.1:{cluster.port}").raise_for_status()
+    worker = {"name": name, "role": "worker", "version": "v1.34.3"}
+    reply = service.request("POST", f"/v1/namespaces/default/clusters/{name}/machines?wait=60", json=worker)
+    assert reply.json()["bootstrap"]["ready"], reply.text
+
+
+def copy_workers(service: Service, copies: int) -> None:
+    """Copy each Machine's row, with a new token that is due. Registering them all would take minutes."""
+    os.environ.update(service.environment, DJANGO_SETTINGS_MODULE="bootstrap_api.settings")
+    django.setup()
+    from bootstrap_api.models import Cluster, JoinToken, Machine
+
+    for first in JoinToken.objects.all():
+        model, machines, tokens = Machine.objects.get(uid=first.machine_uid), [], []
+        columns = {field.attname: getattr(model, field.attname) for field in Machine._meta.concrete_fields}
+        for name in (f"{model.name}-{number}" for number in range(copies)):
+            own = {"id": None, "uid": uuid.uuid4(), "name": name, "config_name": name, "sealed": b""}
+            machines.append(machine := Machine(**columns | own))
+            machine.assign(model.document())
+            place = {"namespace": model.namespace, "name": name, "cluster_name": model.cluster_name}
+            tokens.append(
+                JoinToken(
+                    **place, machine_uid=machine.uid, lapses_at=first.lapses_at, due_at=first.created_at
+                )
+            )
+            tokens[-1].conceal(pki.new_join_token())
+        Machine.objects.bulk_create(machines)
+        JoinToken.objects.bulk_create(tokens)
+    Cluster.objects.update(due_at=datetime.now(UTC))
 
 
 def cpu_seconds(service: Service) -> float:
@@ -97,7 +102,8 @@ def cpu_seconds(service: Service) -> float:
 def measure(service: Service, clusters: list[Watched], options: argparse.Namespace) -> bool:
     began = time.monotonic()
     for number, cluster in enumerate(clusters):
-        add_cluster(service, f"c{number}", cluster, options.tokens)
+        add_cluster(service, f"c{number}", cluster)
+    copy_workers(service, options.tokens - 1)
     until(lambda: all(len(cluster.secrets) == options.tokens for cluster in clusters), "the tokens", 1800)
     total = len(clusters) * options.tokens
     print(

@@ -1,6 +1,5 @@
 """Certificates, keys and token values."""
 
-import base64
 import hashlib
 import ipaddress
 import re
@@ -18,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from bootstrap_api.render.inputs import KeyPair
+from bootstrap_api.schema.formats import encode_base64
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
@@ -107,7 +107,7 @@ def check_key_pair(pair: KeyPair, *, is_ca: bool) -> None:
 
 def build_kubeconfig(name: str, server: str, ca_certificate: str, user: Mapping[str, str]) -> str:
     """With no CA certificate, a client uses its own trust store."""
-    trust = {"certificate-authority-data": encode_pem(ca_certificate)} if ca_certificate else {}
+    trust = {"certificate-authority-data": encode_base64(ca_certificate)} if ca_certificate else {}
     cluster = {"server": server, **trust}
     return yaml.safe_dump(
         {
@@ -120,11 +120,6 @@ def build_kubeconfig(name: str, server: str, ca_certificate: str, user: Mapping[
         },
         sort_keys=False,
     )
-
-
-def encode_pem(text: str) -> str:
-    """PEM text as a kubeconfig's `…-data` fields hold it."""
-    return base64.b64encode(text.encode()).decode()
 
 
 def _generate_key(algorithm: str) -> PrivateKey:

@@ -13,6 +13,7 @@ from bootstrap_api.models import Cluster, Json, Machine, Secret
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.render.needs import Need
+from bootstrap_api.schema.formats import encode_base64
 from bootstrap_api.workload.access import Access, UnusableKubeconfig, read_cluster_ca, read_kubeconfig
 
 _COMMON_NAMES = {Purpose.CA: "kubernetes", Purpose.ETCD: "etcd-ca", Purpose.PROXY: "front-proxy-ca"}
@@ -99,8 +100,8 @@ def issue_kubeconfig(namespace: str, name: str) -> str:
         raise Conflict(f"A kubeconfig cannot be signed without the cluster's CA key. {wait}") from None
     client = pki.issue_admin_certificate(ca, "kubernetes-admin", _KUBECONFIG_LIFE)
     user = {
-        "client-certificate-data": pki.encode_pem(client.certificate),
-        "client-key-data": pki.encode_pem(client.key),
+        "client-certificate-data": encode_base64(client.certificate),
+        "client-key-data": encode_base64(client.key),
     }
     return pki.build_kubeconfig(name, f"https://{cluster.endpoint}", ca.certificate, user)
 

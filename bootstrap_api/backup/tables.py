@@ -1,6 +1,5 @@
 """Rows as JSON, for the models as some set of migrations left them. So a later release can read them."""
 
-import base64
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any
@@ -12,6 +11,7 @@ from django.db.models import Model
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Json
+from bootstrap_api.schema.formats import encode_base64
 
 MigrationKey = tuple[str, str]
 
@@ -54,5 +54,5 @@ def load_rows(model: type[Model], rows: list[Json]) -> None:
 def _encode(value: Any) -> Any:
     """In the form that the field's `to_python` takes. Django's serializers would drop microseconds."""
     if isinstance(value, bytes | memoryview):
-        return base64.b64encode(value).decode()
+        return encode_base64(bytes(value))
     return str(value) if isinstance(value, datetime | UUID) else value

@@ -1,11 +1,11 @@
 """How a joining node finds the cluster and comes to trust it."""
 
-import base64
 from collections.abc import Mapping
 from typing import Any
 
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import Inputs, RenderError, section, without_empty
+from bootstrap_api.schema.formats import encode_base64
 
 _PATH = "joinConfiguration.discovery"
 
@@ -49,7 +49,7 @@ def _cluster(given: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     if not authority and not given.get("insecureSkipTLSVerify"):  # client-go refuses the two together
         if Purpose.CA not in inputs.key_pairs:
             raise RenderError(f"{_PATH}.file.kubeConfig.cluster: names no CA, and the Cluster has none")
-        authority = base64.b64encode(inputs.key_pairs[Purpose.CA].certificate.encode()).decode()
+        authority = encode_base64(inputs.key_pairs[Purpose.CA].certificate)
     return without_empty(
         {
             "certificate-authority-data": authority,

@@ -70,6 +70,10 @@ def format_time(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def encode_base64(content: str | bytes) -> str:
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
+
+
 def decode_base64(text: str) -> bytes | None:
     """Line breaks and spaces are allowed, as `base64` and YAML's folding put them in."""
     try:

@@ -1,7 +1,5 @@
 """Secret."""
 
-import base64
-
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.kind import Schema, Stored
 from bootstrap_api.schema.nodes import BOOLEAN, MapOf, Text
@@ -17,7 +15,7 @@ _KEYS_OF_TYPE = {"kubernetes.io/tls": ("tls.crt", "tls.key")}
 def _rules(secret: Stored, old: Stored | None, report: Report) -> None:
     data = secret["data"] = {key: "".join(text.split()) for key, text in secret["data"].items()}
     for key, text in secret.pop("stringData", {}).items():
-        data[key] = base64.b64encode(text.encode()).decode()
+        data[key] = formats.encode_base64(text)
 
     for key in _KEYS_OF_TYPE.get(secret["type"], ()):
         if key not in data and ("stringData", key) not in report.faults:

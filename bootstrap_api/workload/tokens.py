@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from enum import Enum
 from typing import Any
 
-from bootstrap_api.schema.formats import format_time
+from bootstrap_api.schema.formats import encode_base64, format_time
 from bootstrap_api.workload.transport import Transport, WorkloadError
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
@@ -46,7 +46,7 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
         "kind": "Secret",
         "type": "bootstrap.kubernetes.io/token",
         "metadata": {"name": f"bootstrap-token-{token_id}"},
-        "data": {key: _encode(value) for key, value in data.items()},
+        "data": {key: encode_base64(value) for key, value in data.items()},
     }
     status, stored = api.call("POST", _SECRETS, body, expect=(409,))
     if status != 409:
@@ -68,7 +68,7 @@ def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
             return Found(state, _created_at(stored), current)
         patch = {
             "metadata": {"resourceVersion": stored["metadata"].get("resourceVersion")},
-            "data": {"expiration": _encode(format_time(expires_at))},
+            "data": {"expiration": encode_base64(format_time(expires_at))},
         }
         merge = "application/merge-patch+json"
         if api.call("PATCH", _path(token), patch, expect=(404, 409), content_type=merge)[1]:
@@ -86,16 +86,12 @@ def _read(api: Transport, token: str) -> tuple[State, dict[str, Any]]:
     status, stored = api.call("GET", _path(token), expect=(404,))
     if status == 404:
         return State.ABSENT, stored
-    is_ours = stored.get("data", {}).get("token-secret") == _encode(token.split(".")[1])
+    is_ours = stored.get("data", {}).get("token-secret") == encode_base64(token.split(".")[1])
     return State.LIVE if is_ours else State.ID_TAKEN, stored
 
 
 def _path(token: str) -> str:
     return f"{_SECRETS}/bootstrap-token-{token.split('.')[0]}"
-
-
-def _encode(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()
 
 
 def _created_at(stored: dict[str, Any]) -> datetime | None:

@@ -8,6 +8,7 @@ import requests
 import yaml
 
 from bootstrap_api import pki
+from bootstrap_api.schema.formats import encode_base64
 from tests.clients import manifest
 from tests.e2e.service import until
 
@@ -44,7 +45,7 @@ def test_the_operators_certificate_is_served_and_its_ca_is_pinned(make_service, 
     (tmp_path / "ca").write_text(CA.certificate)
     assert register_stub(service, service.url, str(tmp_path / "ca"))[1]
     cluster = yaml.safe_load((service.data / "kubeconfig").read_text())["clusters"][0]["cluster"]
-    assert cluster["certificate-authority-data"] == pki.encode_pem(CA.certificate)
+    assert cluster["certificate-authority-data"] == encode_base64(CA.certificate)
     assert ssl.get_server_certificate(("localhost", service.port), ca_certs=str(service.data / "ca.crt"))
 
 

@@ -1,6 +1,5 @@
 """The protobuf bodies that `kubectl create namespace` and `create secret` send, read as their JSON."""
 
-import base64
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge, UnsupportedMediaType
 from bootstrap_api.models import Json
+from bootstrap_api.schema.formats import encode_base64
 
 MAGIC = b"k8s\0"
 
@@ -81,10 +81,6 @@ def _entry(read: Callable[[bytes], str]) -> Callable[[bytes], Json]:
     return read_entry
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 _text, _flag = bytes.decode, any
 
 _OWNER: _Message = {
@@ -111,7 +107,7 @@ _KINDS: dict[str, _Message] = {
     "Namespace": {**_OBJECT, 2: ("spec", partial(_read, {1: ("finalizers", _item(_text))}))},
     "Secret": {
         **_OBJECT,
-        2: ("data", _entry(_base64)),
+        2: ("data", _entry(encode_base64)),
         3: ("type", _text),
         4: ("stringData", _entry(_text)),
         5: ("immutable", _flag),

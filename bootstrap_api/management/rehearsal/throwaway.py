@@ -14,6 +14,7 @@ from bootstrap_api.names import Purpose
 from bootstrap_api.render.cloud_config import HEADER
 from bootstrap_api.render.inputs import Inputs, Path, Rendered, section
 from bootstrap_api.render.needs import key_pair_needs
+from bootstrap_api.schema.formats import encode_base64
 
 TOKEN = "render.throwaway0000000"
 CREDENTIAL = "THROWAWAY"
@@ -61,7 +62,7 @@ def provide_placeholder(tx: Transaction, namespace: str, entry: Mapping[str, Jso
     if encoding.endswith("base64"):
         content = base64.b64encode(content)
     secret = tx.get(Secret, namespace, wanted["name"]) or Secret(namespace=namespace, name=wanted["name"])
-    data = {**secret.body.get("data", {}), wanted["key"]: base64.b64encode(content).decode()}
+    data = {**secret.body.get("data", {}), wanted["key"]: encode_base64(content)}
     secret.assign({**secret.body, "data": data})
     tx.save(secret)
 

@@ -1,6 +1,5 @@
 """Writes the parts as the JSON of either spec."""
 
-import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -11,6 +10,7 @@ from bootstrap_api.render.ignition.merge import NODE_KINDS, concatenate, fold_no
 from bootstrap_api.render.ignition.mounts import escape_path
 from bootstrap_api.render.ignition.rules import SPEC_3
 from bootstrap_api.render.inputs import RenderError
+from bootstrap_api.schema.formats import encode_base64
 
 Part = Mapping[str, Any]
 
@@ -106,7 +106,7 @@ def _finish(value: Any) -> Any:
     """Inline content becomes a data URL, and empty sections go."""
     if isinstance(value, bytes):
         # Whichever is shorter: AWS takes 16 KB, and base64 would add a third to every key.
-        return min(f"data:,{quote(value)}", f"data:;base64,{base64.b64encode(value).decode()}", key=len)
+        return min(f"data:,{quote(value)}", f"data:;base64,{encode_base64(value)}", key=len)
     if isinstance(value, Mapping):
         return {key: done for key, item in value.items() if (done := _finish(item)) not in ({}, [])}
     return [_finish(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,11 +1,11 @@
 """API tokens. Only a digest is stored: a token is random enough to need no slow hash."""
 
-import hashlib
 import re
 import secrets
 
 from django.db import IntegrityError, transaction
 
+from bootstrap_api.actions.digests import digest_text
 from bootstrap_api.actions.statements import Key, read_rows
 from bootstrap_api.errors import AlreadyExists, NotFound, Refusal
 from bootstrap_api.models import ApiToken, Role
@@ -31,7 +31,7 @@ def create_api_token(name: str, role: str, namespace: str = "", cluster: str = "
     try:
         with transaction.atomic():
             ApiToken.objects.create(
-                name=name, digest=_digest(token), role=role, namespace=namespace, cluster=cluster
+                name=name, digest=digest_text(token), role=role, namespace=namespace, cluster=cluster
             )
     except IntegrityError:
         raise AlreadyExists(f'An API token named "{name}" already exists.') from None
@@ -44,9 +44,5 @@ def revoke_api_token(name: str) -> None:
 
 
 def authenticate(token: str) -> ApiToken | None:
-    caller: ApiToken | None = read_rows([Key(ApiToken, ("digest",), (_digest(token),))])[0]
+    caller: ApiToken | None = read_rows([Key(ApiToken, ("digest",), (digest_text(token),))])[0]
     return caller
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()

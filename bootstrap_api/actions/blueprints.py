@@ -1,12 +1,11 @@
 """What a fleet's Machines are made from."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from datetime import datetime
 
 from bootstrap_api import names
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.inputs import find_options
 from bootstrap_api.actions.machines import config_named_by
 from bootstrap_api.actions.transaction import Transaction
@@ -98,10 +97,10 @@ def draw_blueprint(tx: Transaction, fleet: MachineFleet) -> Blueprint:
         annotations,
         spec,
         config,
-        revision=_digest(
+        revision=digest_values(
             fixed, config, options, names.CONTROL_PLANE_LABEL in labels, fleet.notes.get("rolledOut")
         ),
-        dressing=_digest(labels, annotations, spec),
+        dressing=digest_values(labels, annotations, spec),
     )
 
 
@@ -111,7 +110,3 @@ def config_from(template: KubeadmConfigTemplate) -> Json:
     metadata = content.get("metadata", {})
     annotations = {**metadata.get("annotations", {}), **find_options(template)}
     return {"metadata": {**metadata, "annotations": annotations}, "spec": content["spec"]}
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Give a free Machine of a fleet to one host. Claims hold the whole namespace, so no two get the same one."""
 
-import hashlib
 import secrets
 
 from django.db.models import F
@@ -10,6 +9,7 @@ from bootstrap_api.actions import credentials, locks
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.cluster_status import check_unpaused, require_cluster
 from bootstrap_api.actions.conditions import Waiting, find_condition
+from bootstrap_api.actions.digests import digest_text
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.fetch import Answer, answer_for
 from bootstrap_api.actions.fleet_data import shape_for_hosts
@@ -65,7 +65,7 @@ def claim_at_boot(seen: MachineDeployment, host_id: str | None) -> Answer:
 
     A host that can give no id gets a new Machine at each call.
     """
-    host = "@" + hashlib.sha256(f"{seen.uid}/{host_id or secrets.token_hex()}".encode()).hexdigest()
+    host = "@" + digest_text(f"{seen.uid}/{host_id or secrets.token_hex()}")
     # Hosts that wait on a full fleet must not queue for the namespace.
     members = members_of(seen)
     if not (seen.due_at or members.filter(host=host).exists() or members.filter(claimed=False).exists()):

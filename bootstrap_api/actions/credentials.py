@@ -1,8 +1,8 @@
 """Boot credentials. Each names one machine or one fleet; it is kept sealed, and found by its digest."""
 
-import hashlib
 import secrets
 
+from bootstrap_api.actions.digests import digest_text
 from bootstrap_api.actions.statements import Key, read_rows
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Forbidden
@@ -20,7 +20,7 @@ def provide_credential(tx: Transaction, owner: Booter) -> str:
         # Only letters and digits, so that it needs no quoting on a kernel command line.
         credential = f"{_LETTERS[type(owner)]}boot{secrets.token_hex(20)}"
         owner.note(bootCredential=credential)
-        owner.boot_digest = _digest(credential)
+        owner.boot_digest = digest_text(credential)
         tx.save(owner)
     return str(owner.notes["bootCredential"])
 
@@ -33,7 +33,7 @@ def revoke_credential(tx: Transaction, owner: Booter) -> None:
 
 
 def find_booter(credential: str) -> Booter:
-    key = Key(_MODELS.get(credential[:1], Machine), ("boot_digest",), (_digest(credential),))
+    key = Key(_MODELS.get(credential[:1], Machine), ("boot_digest",), (digest_text(credential),))
     owner: Booter | None = read_rows([key])[0]
     if owner is None:
         raise refusal()
@@ -42,7 +42,3 @@ def find_booter(credential: str) -> Booter:
 
 def refusal() -> Forbidden:
     return Forbidden("This credential is not valid.")
-
-
-def _digest(credential: str) -> str:
-    return hashlib.sha256(credential.encode()).hexdigest()

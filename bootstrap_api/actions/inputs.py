@@ -1,7 +1,5 @@
 """Collect what a machine's data is made of, from its config, its Cluster and the Secrets it names."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from bootstrap_api import limits, names, pki
 from bootstrap_api.actions.certificates import find_secret, load_key_pairs
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.reachability import waiting_for_endpoint
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Cluster, Joiner, Json, KubeadmConfig, Secret
@@ -99,7 +98,7 @@ def digest_inputs(
         find_options(config, machine, cluster),
         [secret and secret.body.get("data", {}).get(key) for secret, key in read],
     ]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return digest_values(*parts)
 
 
 def reads_cluster_keys(spec: Mapping[str, Any]) -> bool:

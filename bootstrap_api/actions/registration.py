@@ -1,7 +1,5 @@
 """Register one machine in one call: its Machine, its KubeadmConfig and, if it can be had, its data."""
 
-import hashlib
-import json
 from dataclasses import replace
 
 from bootstrap_api import names
@@ -9,6 +7,7 @@ from bootstrap_api.actions import locks, registry
 from bootstrap_api.actions.blueprints import config_from
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.claims import claim_for_operator
+from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.fetch import Answer, answer_for
 from bootstrap_api.actions.handout import serve
 from bootstrap_api.actions.inputs import find_options, reads_cluster_keys
@@ -29,7 +28,7 @@ def register_machine(
 ) -> tuple[bool, Answer, list[str]]:
     """Whether the machine is new, its answer, and warnings. The same request again changes nothing."""
     name, is_claim = request["name"], "from" in request
-    digest = hashlib.sha256(json.dumps([cluster_name, request], sort_keys=True).encode()).hexdigest()
+    digest = digest_values(cluster_name, request)
     is_worker = not is_claim and request["role"] == "worker"
     with change(
         locks.one_worker(namespace, name) if is_worker else locks.whole(namespace), dry_run=dry_run

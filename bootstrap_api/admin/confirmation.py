@@ -1,7 +1,5 @@
 """An operation is shown with its warnings, confirmed, and then done and recorded in one transaction."""
 
-import hashlib
-import json
 from contextlib import suppress
 
 from django.contrib import messages
@@ -13,6 +11,7 @@ from django.template.response import TemplateResponse
 
 from bootstrap_api.actions import locks
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.objects import check_preconditions
 from bootstrap_api.actions.transaction import Transaction
@@ -38,7 +37,7 @@ def confirm(page: ListAdmin, operation: Operation, request: HttpRequest, pk: int
     context = {**page.admin_site.each_context(request), "page": page, "object": obj, "operation": operation}
     try:
         warnings = _preview(operation, obj)
-        context |= {"warnings": warnings, "seen": _digest(warnings), "has_changed": is_post}
+        context |= {"warnings": warnings, "seen": digest_values(*warnings), "has_changed": is_post}
     except Refusal as refusal:
         context["refusal"] = str(refusal)
     context |= {"title": operation.title, "back": back}
@@ -57,7 +56,7 @@ def _perform(request: HttpRequest, operation: Operation, obj: ApiObject) -> None
     with change(locks.whole(obj.namespace)) as tx:
         current = _act(tx, operation, obj)
         confirmed = list(tx.outcome.warnings)
-        if request.POST.get("seen") != _digest(confirmed):
+        if request.POST.get("seen") != digest_values(*confirmed):
             raise Conflict("The warnings have changed.")
         who = request.user.get_username()
         record_event(tx, current, "AdminAction", f'{operation.done}, as login "{who}".')
@@ -75,7 +74,3 @@ def _act(tx: Transaction, operation: Operation, seen: ApiObject) -> ApiObject:
         raise Conflict(operation.misfit)
     operation.act(tx, obj)
     return obj
-
-
-def _digest(warnings: list[str]) -> str:
-    return hashlib.sha256(json.dumps(warnings).encode()).hexdigest()

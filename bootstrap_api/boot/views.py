@@ -1,6 +1,5 @@
 """`/boot/{credential}/…`. Plain Django views: a rack that waits here should cost as little as it can."""
 
-import hashlib
 import logging
 from collections.abc import Callable
 
@@ -11,6 +10,7 @@ from django.views.decorators.csrf import csrf_exempt
 from bootstrap_api import exchange, limits
 from bootstrap_api.actions import audit, calls, claims, credentials, fleet_data, reports
 from bootstrap_api.actions.credentials import Booter
+from bootstrap_api.actions.digests import digest_text
 from bootstrap_api.api.documents import respond_with_data
 from bootstrap_api.api.status import failure, handle_exception
 from bootstrap_api.errors import Conflict, Expired, Forbidden, NotFound, Refusal, TooLarge
@@ -51,7 +51,7 @@ def _answer(request: HttpRequest, owner: Booter, file: str, host_id: str | None)
 
 def _meta_data(request: HttpRequest, owner: Booter) -> HttpResponse:
     # The same at every boot until a reset, or cloud-init would take the host for a new one.
-    instance = f"i-{hashlib.sha256(f'instance {owner.boot_digest}'.encode()).hexdigest()[:16]}"
+    instance = f"i-{digest_text(f'instance {owner.boot_digest}')[:16]}"
     data = {"instance-id": instance}
     if isinstance(owner, Machine):
         # The other names are those that published templates read from their clouds' meta-data.

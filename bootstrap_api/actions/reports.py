@@ -24,10 +24,8 @@ _LINES, _CHARACTERS, _STEP_CHARACTERS = 30, 3000, 120
 _SHORTEST_SECRET = 6
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# Boot credentials, API tokens, password hashes, and runs as long as a certificate key or a line of PEM.
-_SECRET_RUNS = re.compile(
-    r"[mdp]boot[0-9a-f]{40}|bapi_[\w-]+|\$(?:[156y]|2[aby])\$\S+|[A-Za-z0-9+/]{60,}={0,2}"
-)
+# Beyond `redact_text`: API tokens that were cut short, password hashes, and runs as long as a line of PEM.
+_SECRET_RUNS = re.compile(r"bapi_[\w-]+|\$(?:[156y]|2[aby])\$\S+|[A-Za-z0-9+/]{60,}={0,2}")
 # The output may begin in the middle of a key, whose first and last lines are then short.
 _KEY_ENDS = re.compile(r"^[A-Za-z0-9+/=]++(?=\n(?:[A-Za-z0-9+/]{60}|-----END ))", re.MULTILINE)
 

@@ -17,10 +17,10 @@ from bootstrap_api.actions.objects import check_preconditions
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.admin import links
 from bootstrap_api.admin.lists import ListAdmin
-from bootstrap_api.admin.masking import mask
 from bootstrap_api.admin.operations import Operation
 from bootstrap_api.errors import Conflict, Refusal
 from bootstrap_api.models import ApiObject
+from bootstrap_api.schema.redaction import redact_text
 
 _LATER_WARNINGS = 5  # resuming a cluster can give one for each of its machines
 
@@ -64,7 +64,7 @@ def _perform(request: HttpRequest, operation: Operation, obj: ApiObject) -> None
     messages.success(request, f"{operation.done}.")
     later = [warning for warning in dict.fromkeys(tx.outcome.warnings) if warning not in confirmed]
     for warning in later[:_LATER_WARNINGS]:
-        messages.warning(request, mask(warning))
+        messages.warning(request, redact_text(warning))
 
 
 def _act(tx: Transaction, operation: Operation, seen: ApiObject) -> ApiObject:

@@ -7,8 +7,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from bootstrap_api.actions import registry
-from bootstrap_api.admin.masking import mask
 from bootstrap_api.schema import formats
+from bootstrap_api.schema.redaction import redact_text
 
 
 def route_name(model: type[Model], page: str) -> str:
@@ -26,5 +26,5 @@ def object_url(model: type[Model], namespace: str, name: str) -> str:
 def link_to(kind: str, namespace: str, name: str) -> str:
     """A reference can hold any text. Only one that could be an object here becomes a link."""
     if kind not in registry.BY_NAME or formats.subdomain(name) or formats.subdomain(namespace or "none"):
-        return mask(name)
+        return redact_text(name)
     return format_html('<a href="{}">{}</a>', object_url(registry.BY_NAME[kind].model, namespace, name), name)

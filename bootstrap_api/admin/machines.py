@@ -19,10 +19,10 @@ from bootstrap_api.actions.tokens import find_token
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.admin import links, operations, states, tags
 from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE, Filter, column_filter, values_of
-from bootstrap_api.admin.masking import mask
 from bootstrap_api.admin.objects import ObjectAdmin, events_of
 from bootstrap_api.admin.outline import outline_data
 from bootstrap_api.models import Cluster, Json, Machine, Secret
+from bootstrap_api.schema.redaction import redact_text
 
 
 class RuleFilter(Filter):
@@ -105,7 +105,7 @@ class MachineAdmin(ObjectAdmin):
             "ready": find_condition(machine, "Ready"),
             "cause": _find_cause(machine, tx.get(Cluster, machine.namespace, machine.cluster_name)),
             "report": boot if machine.boot_result == "failure" else None,
-            "output": mask(boot.get("message", "")).partition("\n")[2],
+            "output": redact_text(boot.get("message", "")).partition("\n")[2],
             "timeline": list(_timeline(machine)),
             "token": token,
             "token_lingers": machine.token_revoked and has_undeleted_token(machine),

@@ -17,9 +17,9 @@ from bootstrap_api.actions import registry
 from bootstrap_api.admin import links, tags
 from bootstrap_api.admin.confirmation import confirm
 from bootstrap_api.admin.lists import AGE, BY_NAMESPACE, ListAdmin, column_filter, refuse_writes
-from bootstrap_api.admin.masking import mask
 from bootstrap_api.admin.operations import Operation
 from bootstrap_api.models import ApiObject, Event
+from bootstrap_api.schema.redaction import redact_text
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _EVENTS_SHOWN = 25
@@ -107,7 +107,7 @@ class EventAdmin(ObjectAdmin):
     @admin.display(description="object")
     def subject(self, event: Event) -> str:
         link = links.link_to(event.involved_kind, event.involved_namespace, event.involved_name)
-        return format_html('{} <span class="aside">{}</span>', link, mask(event.involved_kind))
+        return format_html('{} <span class="aside">{}</span>', link, redact_text(event.involved_kind))
 
     @admin.display(description="reason")
     def what(self, event: Event) -> str:
@@ -115,7 +115,9 @@ class EventAdmin(ObjectAdmin):
             links.object_url(Event, event.namespace, event.name),
             "bad" if event.type == "Warning" else "",
         )
-        return format_html('<a class="reason {}" href="{}">{}</a>', tone, url, mask(event.reason) or "None")
+        return format_html(
+            '<a class="reason {}" href="{}">{}</a>', tone, url, redact_text(event.reason) or "None"
+        )
 
     def message(self, event: Event) -> str:
         return tags.headline(event.body.get("message", ""))

@@ -13,7 +13,6 @@ from urllib.parse import unquote_to_bytes
 
 import yaml
 
-from bootstrap_api.admin.masking import mask
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render import cloud_config, kubeadm_fields
 from bootstrap_api.render.ignition import host_part
@@ -21,7 +20,7 @@ from bootstrap_api.render.inputs import section
 from bootstrap_api.schema import kubeadm_settings
 from bootstrap_api.schema.formats import decode_base64
 from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
-from bootstrap_api.schema.redaction import REDACTED, redact
+from bootstrap_api.schema.redaction import REDACTED, redact, redact_text
 from bootstrap_api.schema.yaml_stream import read_stream
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -95,15 +94,15 @@ def _read_ignition(config: Mapping[str, Any], outline: Outline) -> None:
         who = (section(file, key) for key in ("user", "group"))
         owner = ":".join(str(each.get("name", each.get("id", "root"))) for each in who)
         mode = f"{file['mode']:04o}" if "mode" in file else ""
-        outline.files.append(File(mask(file["path"]), mode, mask(owner), size))
+        outline.files.append(File(redact_text(file["path"]), mode, redact_text(owner), size))
         if file["path"] == host_part.KUBEADM_PATH:
             outline.kubeadm += "".join(_mask_kubeadm(part) for part in parts if part)
-    outline.users = [mask(user["name"]) for user in section(config, "passwd").get("users", ())]
+    outline.users = [redact_text(user["name"]) for user in section(config, "passwd").get("users", ())]
     units = (unit for key in ("systemd", "networkd") for unit in section(config, key).get("units", ()))
-    outline.units = [mask(unit["name"]) for unit in units]
+    outline.units = [redact_text(unit["name"]) for unit in units]
     filesystems = (each.get("mount", each) for each in storage.get("filesystems", ()))
     devices = (each.get("device") for each in (*storage.get("disks", ()), *filesystems))
-    outline.devices = list(dict.fromkeys(mask(device) for device in devices if device))
+    outline.devices = list(dict.fromkeys(redact_text(device) for device in devices if device))
 
 
 def _inline_content(resource: Mapping[str, Any]) -> bytes | None:
@@ -114,7 +113,7 @@ def _inline_content(resource: Mapping[str, Any]) -> bytes | None:
 
 
 def _as_typed(text: str) -> str:
-    return mask(_JINJA_WRAPPING.sub("", text))
+    return redact_text(_JINJA_WRAPPING.sub("", text))
 
 
 def _mask_kubeadm(content: bytes) -> str:

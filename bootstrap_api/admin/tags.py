@@ -4,18 +4,20 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django import template
+from django.template.defaultfilters import stringfilter
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.timesince import timesince
 
 from bootstrap_api.actions.conditions import find_condition
-from bootstrap_api.admin import links, masking, states
+from bootstrap_api.admin import links, states
 from bootstrap_api.models import ApiObject, Json
+from bootstrap_api.schema.redaction import redact_text
 from bootstrap_api.workload.transport import ANOTHER_CLUSTER
 
 register = template.Library()
-register.filter(masking.mask)
+register.filter("mask", stringfilter(redact_text))
 register.filter("condition", find_condition)
 register.simple_tag(links.link_to)
 
@@ -72,7 +74,7 @@ def link(obj: ApiObject) -> str:
 @register.filter
 def headline(message: Any) -> str:
     """A message without the output that a failure report adds to it."""
-    first = masking.mask(message).partition("\n")[0].removesuffix(" Its last output:")
+    first = redact_text(str(message)).partition("\n")[0].removesuffix(" Its last output:")
     return Truncator(first).chars(600)
 
 

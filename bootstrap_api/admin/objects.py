@@ -21,7 +21,6 @@ from bootstrap_api.admin.operations import Operation
 from bootstrap_api.models import ApiObject, Event
 from bootstrap_api.schema.redaction import redact_text
 
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _EVENTS_SHOWN = 25
 
 
@@ -86,7 +85,7 @@ class ObjectAdmin(ListAdmin):
     def _manifest(self, obj: ApiObject) -> str:
         schema = self.kind.schema
         document = schema.present(schema.redact(obj.document()), schema.versions[0])
-        return yaml.dump(document, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=2**20)
+        return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**20)
 
 
 def _locate(address: str) -> Q:

@@ -23,9 +23,6 @@ from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
 from bootstrap_api.schema.redaction import REDACTED, redact, redact_text
 from bootstrap_api.schema.yaml_stream import read_stream
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-
 # The fields that the service writes, and the schema that knows which of them are secret.
 _KUBEADM_KINDS = {
     "ClusterConfiguration": (kubeadm_fields.CLUSTER, kubeadm_settings.CLUSTER_CONFIGURATION),
@@ -67,7 +64,7 @@ def outline_data(format_: str, text: str) -> Outline:
     if format_ == "ignition":
         _read_ignition(json.loads(text), outline)
     else:
-        _read_cloud_config(yaml.load(text, _LOADER), outline)
+        _read_cloud_config(yaml.load(text, yaml.CSafeLoader), outline)
     return outline
 
 
@@ -123,7 +120,12 @@ def _mask_kubeadm(content: bytes) -> str:
     except Refusal:
         return ""
     return yaml.dump_all(
-        documents, Dumper=_DUMPER, explicit_start=True, sort_keys=False, allow_unicode=True, width=2**20
+        documents,
+        Dumper=yaml.CSafeDumper,
+        explicit_start=True,
+        sort_keys=False,
+        allow_unicode=True,
+        width=2**20,
     )
 
 

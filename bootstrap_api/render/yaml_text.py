@@ -16,7 +16,6 @@ from bootstrap_api.render.inputs import RenderError
 
 JINJA_OPENER = re.compile(r"\{(?=[{%#])")
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LONGEST_SIMPLE_KEY = 1000  # YAML's limit is 1024
 _BARE = re.compile(r"(?:[A-Za-z_/$]|\d+\.\d+\.\d|\d+[hms](?=\d|\Z))[ -~]*(?<![ :])", re.ASCII)
 _NOT_TEXT_WHEN_BARE = frozenset(("y", "n", "yes", "no", "on", "off", "true", "false", "null"))
@@ -53,7 +52,7 @@ def dump(document: Mapping[Any, Any], *, jinja: bool) -> str:
     _write(document, "", "", jinja, lines)
     text = "\n".join(lines) + "\n"
     try:
-        intact = _matches(document, yaml.load(text, _LOADER))
+        intact = _matches(document, yaml.load(text, yaml.CSafeLoader))
     except yaml.YAMLError:
         intact = False  # the parser's own message would quote the text, which may be a secret
     if not intact:

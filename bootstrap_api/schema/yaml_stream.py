@@ -19,8 +19,6 @@ from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.scalars import Unquoted, resolve
 from bootstrap_api.schema.variables import variable_advice
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
 _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_TAG}str", f"{_TAG}timestamp"}
 _RESOLVED_TAGS = {f"{_TAG}{name}" for name in ("null", "bool", "int", "float")}
@@ -89,7 +87,7 @@ def _check_count(data: bytes) -> None:
     """Count before building: that takes a fraction of the time, and no memory."""
     if len(data) * 2 <= limits.VALUES:
         return
-    events, seen = map(type, iter(_Loader(data).get_event, None)), Counter[type]()
+    events, seen = map(type, iter(yaml.CSafeLoader(data).get_event, None)), Counter[type]()
     with suppress(yaml.YAMLError, UnicodeError):  # the reader says what and where, as it does for depth
         while batch := list(islice(events, 1000)):
             seen.update(batch)
@@ -120,7 +118,7 @@ class _Reader:
         return f"document {self.number}, line {line or self.line}: {message}"
 
     def documents(self, data: bytes) -> Iterator[tuple[Any, Place]]:
-        self.next_event = _Loader(data).get_event
+        self.next_event = yaml.CSafeLoader(data).get_event
         while not isinstance(event := self.next_event(), yaml.StreamEndEvent):
             if isinstance(event, yaml.DocumentStartEvent):
                 self.anchors.clear()

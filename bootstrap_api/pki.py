@@ -2,7 +2,6 @@
 
 import hashlib
 import ipaddress
-import re
 import secrets
 import string
 from collections.abc import Mapping, Sequence
@@ -22,7 +21,6 @@ from bootstrap_api.schema.formats import encode_base64
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 DEFAULT_ALGORITHM = "RSA-2048"
-JOIN_TOKEN = re.compile(r"[a-z0-9]{6}\.[a-z0-9]{16}")
 
 # A new host's clock is often behind until NTP has run.
 _BACKDATE = timedelta(minutes=5)

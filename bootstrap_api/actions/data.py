@@ -13,8 +13,9 @@ from bootstrap_api.actions.inputs import digest_inputs, reads_cluster_keys
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Cluster, KubeadmConfig, Machine, Secret
 from bootstrap_api.render.bootstrap import render_bootstrap
-from bootstrap_api.render.inputs import Inputs, Path, Rendered, RenderError, section
+from bootstrap_api.render.inputs import Inputs, Path, Rendered, RenderError
 from bootstrap_api.render.stubs import Callback, render_fetched
+from bootstrap_api.schema.paths import section
 
 UP_TO_DATE = "DataUpToDate"
 WITHIN_SIZE = "DataWithinSizeLimit"

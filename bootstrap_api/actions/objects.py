@@ -12,9 +12,9 @@ from bootstrap_api.actions.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists, Conflict, Invalid, Refusal
 from bootstrap_api.models import ApiObject, Json, Namespace
 from bootstrap_api.render.fragments import check_fragment
-from bootstrap_api.render.inputs import section
 from bootstrap_api.schema.kind import Admitted, conclude
 from bootstrap_api.schema.machine_naming import random_suffix
+from bootstrap_api.schema.paths import section
 
 
 def with_generated_name(document: Json) -> Json:

@@ -19,6 +19,7 @@ from bootstrap_api.actions.transaction import Step, Transaction
 from bootstrap_api.models import Cluster, Joiner, JoinToken, Machine, MachinePool
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Inputs
+from bootstrap_api.schema.formats import JOIN_TOKEN
 from bootstrap_api.workload import tokens as workload
 from bootstrap_api.workload.tokens import Found, State
 from bootstrap_api.workload.transport import Transport, WorkloadError, open_transport
@@ -53,7 +54,7 @@ def add_token(tx: Transaction, cluster: Cluster, machine: Joiner, inputs: Inputs
         if not is_live(token, tx.now):
             raise request_sync(tx, cluster, machine, token)
         return replace(inputs, token=token.reveal())
-    if pki.JOIN_TOKEN.fullmatch(supplied := needs.supplied_token(inputs.spec)):
+    if JOIN_TOKEN.fullmatch(supplied := needs.supplied_token(inputs.spec)):
         token = _keep_token(tx, machine, supplied=supplied)
         schedule_visit(tx, cluster, token.due_at or tx.now)
     else:

@@ -16,10 +16,10 @@ import yaml
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render import cloud_config, kubeadm_fields
 from bootstrap_api.render.ignition import host_part
-from bootstrap_api.render.inputs import section
 from bootstrap_api.schema import kubeadm_settings
 from bootstrap_api.schema.formats import decode_base64
 from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
+from bootstrap_api.schema.paths import section
 from bootstrap_api.schema.redaction import REDACTED, redact, redact_text
 from bootstrap_api.schema.yaml_stream import read_stream
 

@@ -18,8 +18,9 @@ from bootstrap_api.render.host import (
     Storage,
     User,
 )
-from bootstrap_api.render.inputs import Inputs, Path, RenderError, section
+from bootstrap_api.render.inputs import Inputs, Path, RenderError
 from bootstrap_api.render.key_files import locate_key_files
+from bootstrap_api.schema.paths import section
 
 
 def describe_host(inputs: Inputs, documents: Documents) -> Host:

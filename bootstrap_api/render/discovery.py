@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bootstrap_api.names import Purpose
-from bootstrap_api.render.inputs import Inputs, RenderError, section, without_empty
+from bootstrap_api.render.inputs import Inputs, RenderError, without_empty
 from bootstrap_api.schema.formats import encode_base64
+from bootstrap_api.schema.paths import section
 
 _PATH = "joinConfiguration.discovery"
 

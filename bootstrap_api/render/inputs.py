@@ -58,13 +58,6 @@ def refuse_faults(faults: Sequence[Fault]) -> None:
         raise RenderError("; ".join(map(str, faults[:_FAULTS_IN_MESSAGE])))
 
 
-def section(mapping: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
-    """The mapping under these keys, or an empty one."""
-    for key in keys:
-        mapping = mapping.get(key) or {}
-    return mapping
-
-
 def without_empty(mapping: Mapping[str, Any]) -> dict[str, Any]:
     """`false` and `0` say something, so they stay."""
     return {key: value for key, value in mapping.items() if value or isinstance(value, int)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bootstrap_api.names import Purpose
-from bootstrap_api.render.inputs import section
+from bootstrap_api.schema.paths import section
 
 _NAMES = {
     Purpose.CA: ("ca.crt", "ca.key"),

@@ -8,14 +8,15 @@ from typing import Any
 from bootstrap_api.errors import Fault
 from bootstrap_api.render import kubeadm_fields as fields
 from bootstrap_api.render.discovery import fill_discovery
-from bootstrap_api.render.inputs import Inputs, Path, section
+from bootstrap_api.render.inputs import Inputs, Path
 from bootstrap_api.render.kubeadm_fields import V1BETA3, V1BETA4, Translator
 from bootstrap_api.schema.durations import from_seconds
+from bootstrap_api.schema.kubeadm_spec import HEALTH_TIMEOUT
+from bootstrap_api.schema.paths import section
 
 _OLDEST = (1, 22)
 _FIRST_WITH_V1BETA4 = (1, 31)
 _RELEASE = re.compile(r"(?:[\w-]+/)?v?(\d{1,6})\.(\d{1,6})(?!\d)", re.ASCII)
-_HEALTH_CHECK = "controlPlaneComponentHealthCheckSeconds"
 
 
 @dataclass
@@ -79,18 +80,18 @@ def _choose_api_version(version: str) -> Configuration:
 
 def _place_v1beta3_timeouts(spec: Mapping[str, Any], documents: dict[str, dict[str, Any]]) -> list[str]:
     """v1beta3 has two of the timeouts, in other places. Returns the paths that are taken care of."""
-    health_check = section(spec, "initConfiguration", "timeouts").get(_HEALTH_CHECK)
+    health_check = section(spec, "initConfiguration", "timeouts").get(HEALTH_TIMEOUT)
     if "JoinConfiguration" not in documents:
         if health_check is not None:
             api_server = documents["ClusterConfiguration"].setdefault("apiServer", {})
             api_server["timeoutForControlPlane"] = from_seconds(health_check)
-        return [f"initConfiguration.timeouts.{_HEALTH_CHECK}"]
+        return [f"initConfiguration.timeouts.{HEALTH_TIMEOUT}"]
     timeouts = section(spec, "joinConfiguration", "timeouts")
     if (seconds := timeouts.get("tlsBootstrapSeconds")) is not None:
         documents["JoinConfiguration"].setdefault("discovery", {})["timeout"] = from_seconds(seconds)
     placed = ["joinConfiguration.timeouts.tlsBootstrapSeconds"]
-    if timeouts.get(_HEALTH_CHECK) == health_check:  # a joining node reads that one from the cluster
-        placed.append(f"joinConfiguration.timeouts.{_HEALTH_CHECK}")
+    if timeouts.get(HEALTH_TIMEOUT) == health_check:  # a joining node reads that one from the cluster
+        placed.append(f"joinConfiguration.timeouts.{HEALTH_TIMEOUT}")
     return placed
 
 

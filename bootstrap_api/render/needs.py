@@ -10,9 +10,10 @@ from bootstrap_api.names import Purpose
 from bootstrap_api.render.file_encodings import parse_mode, unwrap
 from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.render.ignition.config import choose_version
-from bootstrap_api.render.inputs import Path, section
+from bootstrap_api.render.inputs import Path
 from bootstrap_api.render.key_files import locate_key_files
 from bootstrap_api.render.kubeadm import translate_spec
+from bootstrap_api.schema.paths import section
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from bootstrap_api.schema.cluster_topology import (
     fleets_in,
 )
 from bootstrap_api.schema.conditions import GATES, status_record
-from bootstrap_api.schema.formats import with_v
+from bootstrap_api.schema.formats import parse_version, with_v
 from bootstrap_api.schema.health_checks import COUNT_OR_PERCENTAGE, defines_health_check, health_check
 from bootstrap_api.schema.kind import Schema, Stored
 from bootstrap_api.schema.machine_spec import DELETION, DELETION_MOVES, TAINTS, VERSION
@@ -32,7 +32,6 @@ from bootstrap_api.schema.nodes import (
     required,
 )
 from bootstrap_api.schema.paths import Path
-from bootstrap_api.schema.preflight import parse_version
 from bootstrap_api.schema.references import TEMPLATE_REFERENCE, check_same_namespace
 from bootstrap_api.schema.report import Report
 from bootstrap_api.schema.worker_fleet import STRATEGY

@@ -1,10 +1,11 @@
-"""Kubernetes' rules for strings. Each function returns what is wrong, or None."""
+"""Kubernetes' rules for strings. A function that checks one returns what is wrong, or None."""
 
 import base64
 import re
 from datetime import UTC, datetime
 
 from bootstrap_api.schema.nodes import Format
+from bootstrap_api.schema.paths import printable
 
 
 def matching(pattern: str, problem: str, longest: int = 512) -> Format:
@@ -46,11 +47,20 @@ kubernetes_version = matching(
     256,
 )
 
+JOIN_TOKEN = re.compile(r"[a-z0-9]{6}\.[a-z0-9]{16}")
+_VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.([0-9]+)")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[-+]\d\d:\d\d)", re.ASCII)
 
 
 def with_v(version: str) -> str:
     return version if version.startswith("v") else f"v{version}"
+
+
+def parse_version(text: str) -> tuple[int, int, int]:
+    """Without any pre-release or build. Raises `ValueError`, though never for an admitted version."""
+    if not (match := _VERSION.match(text)):
+        raise ValueError(f"{printable(text)} is not a Kubernetes version")
+    return int(match[1]), int(match[2]), int(match[3])
 
 
 def annotation_key(text: str) -> str | None:

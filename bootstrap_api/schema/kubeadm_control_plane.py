@@ -11,6 +11,7 @@ from bootstrap_api.schema.control_plane_spec import (
     control_plane_spec,
     rollout_with_defaults,
 )
+from bootstrap_api.schema.formats import parse_version
 from bootstrap_api.schema.kind import Schema, Stored
 from bootstrap_api.schema.machine_spec import VERSION
 from bootstrap_api.schema.nodes import (
@@ -27,7 +28,6 @@ from bootstrap_api.schema.nodes import (
     required,
 )
 from bootstrap_api.schema.paths import Path
-from bootstrap_api.schema.preflight import parse_version
 from bootstrap_api.schema.references import REFERENCE, check_same_namespace
 from bootstrap_api.schema.replicas import fleet_status
 from bootstrap_api.schema.report import Report

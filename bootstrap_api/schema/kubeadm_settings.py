@@ -56,7 +56,7 @@ _FLAG_MOVES = (Move("extraArgs", "extraArgs", _FLAGS_BY_NAME),)
 
 _TOKEN = Text(
     formats.matching(
-        r"[a-z0-9]{6}\.[a-z0-9]{16}", "must be 6 and 16 lower-case letters or digits, joined by '.'"
+        formats.JOIN_TOKEN.pattern, "must be 6 and 16 lower-case letters or digits, joined by '.'"
     ),
     secret=True,
 )

@@ -87,17 +87,17 @@ _FILESYSTEM = Record(
 )
 _COMMANDS = ListOf(SECRET_TEXT)
 
-_HEALTH_TIMEOUT = "controlPlaneComponentHealthCheckSeconds"
+HEALTH_TIMEOUT = "controlPlaneComponentHealthCheckSeconds"
 
 
 # v1beta1 has one control-plane timeout, which holds for init and for join.
 def _share_control_plane_timeout(spec: Object, namespace: str | None) -> None:
-    seconds = spec.get("initConfiguration", {}).get("timeouts", {}).get(_HEALTH_TIMEOUT)
+    seconds = spec.get("initConfiguration", {}).get("timeouts", {}).get(HEALTH_TIMEOUT)
     if seconds is not None:
         join = spec.get("joinConfiguration", {})
         spec["joinConfiguration"] = {
             **join,
-            "timeouts": {**join.get("timeouts", {}), _HEALTH_TIMEOUT: seconds},
+            "timeouts": {**join.get("timeouts", {}), HEALTH_TIMEOUT: seconds},
         }
 
 
@@ -131,7 +131,7 @@ KUBEADM_SPEC = Record(
     # The spellings are stored at this level, apart from the settings that are handed to kubeadm.
     moves=(
         duration_move(
-            f"initConfiguration.timeouts.{_HEALTH_TIMEOUT}",
+            f"initConfiguration.timeouts.{HEALTH_TIMEOUT}",
             "clusterConfiguration.apiServer.timeoutForControlPlane",
             spelling="timeoutForControlPlane",
         ),

@@ -1,6 +1,7 @@
 """Where a value sits in an object."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 Path = tuple[str | int, ...]
@@ -41,3 +42,10 @@ def look_up(value: Any, dotted_path: str) -> Any:
     for step in dotted_path.split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
+
+
+def section(mapping: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
+    """The mapping under these keys, or an empty one."""
+    for key in keys:
+        mapping = mapping.get(key) or {}
+    return mapping

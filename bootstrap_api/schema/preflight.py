@@ -1,9 +1,9 @@
 """Kubernetes' version skew policy, and the annotation that lets a fleet skip its checks."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from bootstrap_api.names import SKIP_PREFLIGHT_CHECKS
+from bootstrap_api.schema.formats import parse_version
 from bootstrap_api.schema.nodes import Object, Text
 from bootstrap_api.schema.paths import Key, printable
 from bootstrap_api.schema.report import Report
@@ -11,14 +11,6 @@ from bootstrap_api.schema.report import Report
 _KUBELET, _KUBEADM, _CONTROL_PLANE = "KubernetesVersionSkew", "KubeadmVersionSkew", "ControlPlaneVersionSkew"
 _CHECKS = ("All", "ControlPlaneIsStable", _CONTROL_PLANE, _KUBEADM, _KUBELET)
 _KUBELET_MINORS_BEHIND = 3
-_VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.([0-9]+)")
-
-
-def parse_version(text: str) -> tuple[int, int, int]:
-    """Without any pre-release or build. Raises `ValueError`, though never for an admitted version."""
-    if not (match := _VERSION.match(text)):
-        raise ValueError(f"{printable(text)} is not a Kubernetes version")
-    return int(match[1]), int(match[2]), int(match[3])
 
 
 def _listed(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from bootstrap_api.names import LAST_APPLIED
+from bootstrap_api.schema.formats import JOIN_TOKEN
 from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record, Recursive
 
 # Also valid base64, so that clients can still decode a Secret.
@@ -12,7 +13,7 @@ REDACTED = "REDACTED"
 _SECRET_SHAPES = re.compile(
     # A key that was cut short is hidden to the end of the text.
     r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY-----.*?(?:-----END [A-Z0-9 ]{0,40}PRIVATE KEY-----|\Z)"
-    r"|[a-z0-9]{6}\.[a-z0-9]{16}(?![a-z0-9])"
+    rf"|{JOIN_TOKEN.pattern}(?![a-z0-9])"
     r"|(?<=://)[^\s/:@]{0,256}:[^\s/]{1,256}(?=@)"
     r"|(?i:(?<=password=)|(?<=passwd=)|(?<=\bpass=)|(?<=secret=)|(?<=token=))[^\s,&]+"
     # A provisioner may well have noted a bootURL or its API token in an annotation.

@@ -7,10 +7,10 @@ from itertools import takewhile
 from bootstrap_api.names import AUTOSCALER_MAX_SIZE, AUTOSCALER_MIN_SIZE
 from bootstrap_api.schema.cluster_class_variables import schema_of
 from bootstrap_api.schema.cluster_topology import fleets_in
+from bootstrap_api.schema.formats import parse_version
 from bootstrap_api.schema.health_checks import defines_health_check
 from bootstrap_api.schema.nodes import Object
 from bootstrap_api.schema.paths import Key, Path, printable
-from bootstrap_api.schema.preflight import parse_version
 from bootstrap_api.schema.report import Report
 from bootstrap_api.topology.sandbox import Failed, Sandbox
 from bootstrap_api.topology.variables import settle_value

@@ -15,6 +15,7 @@ from bootstrap_api import limits, pki
 from bootstrap_api.models import Cluster
 from bootstrap_api.names import IGNITION_VERSION
 from bootstrap_api.render.inputs import KeyPair
+from bootstrap_api.schema.formats import JOIN_TOKEN
 from tests.clients import (
     QUICK_KEYS,
     control_plane,
@@ -144,7 +145,7 @@ def test_adopted_cluster_uses_its_own_ca_and_is_not_dialled(render):
     lacking = render([adopted, *first()])
 
     assert pki.ca_hashes(ca.certificate)[0] in run.out
-    assert pki.JOIN_TOKEN.fullmatch(token_in(run.out))
+    assert JOIN_TOKEN.fullmatch(token_in(run.out))
     assert "throwaway" in token_in(run.out)
     assert (lacking.code, rows(lacking)) == (1, [["Machine/cp-0", "control-plane-join", "-", "fault"]])
     assert '"demo-ca"' in lacking.err

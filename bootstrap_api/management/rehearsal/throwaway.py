@@ -12,9 +12,10 @@ from bootstrap_api.errors import Fault
 from bootstrap_api.models import Cluster, Json, Secret
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.cloud_config import HEADER
-from bootstrap_api.render.inputs import Inputs, Path, Rendered, section
+from bootstrap_api.render.inputs import Inputs, Path, Rendered
 from bootstrap_api.render.needs import key_pair_needs
 from bootstrap_api.schema.formats import encode_base64
+from bootstrap_api.schema.paths import section
 
 TOKEN = "render.throwaway0000000"
 CREDENTIAL = "THROWAWAY"

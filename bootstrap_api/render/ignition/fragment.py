@@ -12,7 +12,7 @@ from bootstrap_api.render.ignition import butane, clc
 from bootstrap_api.render.ignition.merge import NODE_KINDS
 from bootstrap_api.render.ignition.reading import At, Reading, read
 from bootstrap_api.render.ignition.rules import SPEC_3, doubt_path
-from bootstrap_api.render.inputs import section
+from bootstrap_api.schema.paths import section
 from bootstrap_api.schema.yaml_stream import read_stream
 
 FIELD = "ignition.containerLinuxConfig.additionalConfig"

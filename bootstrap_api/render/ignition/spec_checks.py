@@ -13,7 +13,7 @@ from bootstrap_api.render.host import Storage
 from bootstrap_api.render.ignition import rules
 from bootstrap_api.render.ignition.host_part import KUBEADM_PATH, SCRIPT_PATH
 from bootstrap_api.render.ignition.mounts import read_mount
-from bootstrap_api.render.inputs import section
+from bootstrap_api.schema.paths import section
 
 # The name goes into a file name, a sudoers line and an sshd pattern.
 _USER_NAME = re.compile(r"\w[\w.@-]*\$?")

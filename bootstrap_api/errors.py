@@ -1,7 +1,8 @@
 """Refusals. Each becomes a Kubernetes `Status`, so none may quote a secret value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 _FAULTS_IN_MESSAGE = 20
 
@@ -16,6 +17,10 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}"
+
+
+def list_faults(faults: Iterable[Fault], most: int = 5) -> str:
+    return "; ".join(map(str, islice(faults, most)))
 
 
 class Refusal(Exception):
@@ -62,7 +67,7 @@ class Invalid(Refusal):
     reason = "Invalid"
 
     def __init__(self, kind: str, name: str, faults: Sequence[Fault]) -> None:
-        listed = "; ".join(map(str, faults[:_FAULTS_IN_MESSAGE]))
+        listed = list_faults(faults, _FAULTS_IN_MESSAGE)
         more = len(faults) - _FAULTS_IN_MESSAGE
         super().__init__(f'{kind} "{name}" is invalid: {listed}' + (f"; and {more} more" if more > 0 else ""))
         self.kind, self.name, self.faults = kind, name, list(faults)

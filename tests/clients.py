@@ -23,12 +23,8 @@ METADATA = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
 QUICK_KEYS = {"clusterConfiguration": {"encryptionAlgorithm": "ECDSA-P256"}}  # RSA takes a while
 
 
-def _schema(kind):
-    return next(entry.schema for entry in registry.KINDS if entry.schema.kind == kind)
-
-
 def manifest(kind, name, spec=None, version=None, metadata=None, **fields):
-    schema = _schema(kind)
+    schema = registry.BY_NAME[kind].schema
     head = {"apiVersion": schema.api_version(version or schema.versions[0]), "kind": kind}
     return {
         **head,
@@ -54,7 +50,7 @@ def key_secret(name, pair):
 
 
 def path(kind, name="", namespace="default", version=None):
-    schema = _schema(kind)
+    schema = registry.BY_NAME[kind].schema
     root = f"/{'apis' if schema.group else 'api'}/{schema.api_version(version or schema.versions[0])}"
     scope = f"/namespaces/{namespace}" if schema.namespaced and namespace else ""
     return f"{root}{scope}/{schema.plural}/{name}".rstrip("/")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from bootstrap_api import names
 from bootstrap_api.actions import locks, registry
 from bootstrap_api.actions.blueprints import config_from
+from bootstrap_api.actions.bootstrap import join_path
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.claims import claim_for_operator
 from bootstrap_api.actions.digests import digest_values
@@ -20,7 +21,6 @@ from bootstrap_api.models import ApiToken, Cluster, Json, KubeadmConfig, Kubeadm
 from bootstrap_api.render import needs
 from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.render.ignition.config import choose_version
-from bootstrap_api.render.inputs import Path
 
 
 def register_machine(
@@ -70,8 +70,7 @@ def _create(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) 
     if machine.control_plane and not cluster.initialized_at:  # its path is not known yet
         faults, _ = check_fragment(config.spec, choose_version(options))
     else:
-        path = Path.CONTROL_PLANE_JOIN if machine.control_plane else Path.WORKER_JOIN
-        faults = needs.find_faults(path, config.spec, request["version"], options)
+        faults = needs.find_faults(join_path(machine), config.spec, request["version"], options)
     if faults:
         where = "config" if "config" in request else "configTemplate: spec.template.spec"
         raise Invalid(

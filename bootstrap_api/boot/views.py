@@ -12,7 +12,7 @@ from bootstrap_api.actions import audit, calls, claims, credentials, fleet_data,
 from bootstrap_api.actions.credentials import Booter
 from bootstrap_api.actions.digests import digest_text
 from bootstrap_api.api.documents import respond_with_data
-from bootstrap_api.api.status import failure, handle_exception
+from bootstrap_api.api.status import failure, handle_exception, server_error
 from bootstrap_api.errors import Conflict, Expired, Forbidden, NotFound, Refusal, TooLarge
 from bootstrap_api.models import Json, Machine, MachineDeployment, MachinePool
 from bootstrap_api.schema.boot_report import admit_host_id, admit_report
@@ -30,7 +30,7 @@ def boot(request: HttpRequest, credential: str, file: str = "", host_id: str | N
     except Exception as error:
         if (handled := handle_exception(error, None)) is None:
             logger.exception("A request to /boot failed")
-        response = handled or failure(500, "InternalError", "The server failed. Its log has the cause.")
+        response = handled or server_error(request)
     response["Cache-Control"] = "no-store"
     return response
 

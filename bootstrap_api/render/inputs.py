@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from bootstrap_api.errors import Fault
+from bootstrap_api.errors import Fault, list_faults
 from bootstrap_api.names import Purpose
 
 _FAULTS_IN_MESSAGE = 10
@@ -55,7 +55,7 @@ class RenderError(Exception):
 
 def refuse_faults(faults: Sequence[Fault]) -> None:
     if faults:
-        raise RenderError("; ".join(map(str, faults[:_FAULTS_IN_MESSAGE])))
+        raise RenderError(list_faults(faults, _FAULTS_IN_MESSAGE))
 
 
 def without_empty(mapping: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from bootstrap_api import limits
-from bootstrap_api.errors import Invalid, TooLarge
+from bootstrap_api.errors import Invalid, TooLarge, list_faults
 from bootstrap_api.names import CONVERSION_DATA
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.conversion_data import ANNOTATION_PATH, describe_losses, restore_losses
@@ -156,7 +156,7 @@ def _read(
         stored = _shape(tree, STORED).check(stored, (), again)
         # Where the object had faults of its own, these may only be their echo.
         if sound and again.faults:
-            faults = "; ".join(map(str, list(again.faults.values())[:3]))
+            faults = list_faults(again.faults.values(), most=3)
             report.fault(ANNOTATION_PATH, f"restores a faulty value, so correct or remove it ({faults})")
     return stored
 

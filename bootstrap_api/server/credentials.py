@@ -3,14 +3,13 @@
 import itertools
 import json
 import logging
-import secrets
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 
 from bootstrap_api import pki
-from bootstrap_api.actions import access
+from bootstrap_api.actions import access, logins
 from bootstrap_api.models import ApiToken, Role
 from bootstrap_api.server import folder, tls
 
@@ -29,8 +28,7 @@ def ensure_admin() -> None:
     """Make a login for a new store, and an API token for a new store or a folder without one."""
     token_file, is_new_store = folder.path(TOKEN_FILE), not User.objects.exists()
     if is_new_store:
-        password = secrets.token_urlsafe(18)
-        User.objects.create_superuser(LOGIN, password=password)
+        password = logins.create_login(LOGIN, Role.ADMIN)
         folder.write(folder.path(PASSWORD_FILE), f"{password}\n")
     if is_new_store or not token_file.exists():
         folder.write(token_file, access.create_api_token(_free_token_name(), Role.ADMIN) + "\n")

@@ -3,16 +3,15 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import jsonpatch
 import jsonpointer
 
 from bootstrap_api import limits
-from bootstrap_api.errors import Fault, Invalid, Refusal
+from bootstrap_api.errors import Invalid, Refusal, list_faults
 from bootstrap_api.schema.cluster_class_patches import SELECTED_AS, names_class, names_template
 from bootstrap_api.schema.documents import load_yaml
 from bootstrap_api.schema.kind import Schema, Stored
@@ -22,7 +21,6 @@ from bootstrap_api.topology.go_templates import render_template
 from bootstrap_api.topology.sandbox import Failed, Sandbox
 
 _VARIABLE_STEP = re.compile(r"\[([0-9]+)\]|([^.\[\]]+)")
-_FAULTS_SHOWN = 5
 
 
 class Blocked(Exception):
@@ -177,10 +175,6 @@ def _admit(document: Object, target: Target) -> Stored:
     if admitted.unknown:
         raise Failed(f"{target.schema.kind} has no field {admitted.unknown[0]} in {target.version}")
     return admitted.object
-
-
-def list_faults(faults: Iterable[Fault]) -> str:
-    return "; ".join(map(str, islice(faults, _FAULTS_SHOWN)))
 
 
 def _blame(applied: list[tuple[Object, list[Object]]], target: Target) -> Object:

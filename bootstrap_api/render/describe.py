@@ -5,7 +5,6 @@ from typing import Any
 
 from bootstrap_api import names
 from bootstrap_api.render.discovery import build_kubeconfig
-from bootstrap_api.render.file_encodings import parse_mode
 from bootstrap_api.render.host import (
     Disk,
     Documents,
@@ -82,7 +81,7 @@ def _file(given: Mapping[str, Any], path: str, inputs: Inputs) -> File:
     return File(
         path=given["path"],
         content=_read_secret(source, origin, inputs) if source else given.get("content") or "",
-        mode=parse_mode(given["permissions"]) if given.get("permissions") else None,
+        mode=int(given["permissions"], 8) if given.get("permissions") else None,
         user=user,
         group=group,
         encoding=given.get("encoding") or "",

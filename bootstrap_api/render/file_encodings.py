@@ -1,21 +1,13 @@
-"""Reads a file's `permissions` and `encoding`. Each ValueError is fit to show: it quotes no content."""
+"""Reads a file's `encoding`. Each ValueError is fit to show: it quotes no content."""
 
 import base64
 import gzip
 import io
-import re
 import zlib
 
 from bootstrap_api import limits
 
-_MODE = re.compile(r"(?:0o|0*)([0-7]{1,4})")
 _GZIP_MAGIC = b"\x1f\x8b"
-
-
-def parse_mode(permissions: str) -> int:
-    if found := _MODE.fullmatch(permissions):
-        return int(found[1], 8)
-    raise ValueError('must be an octal mode such as "0644"')
 
 
 def unwrap(content: str | bytes, encoding: str) -> bytes:

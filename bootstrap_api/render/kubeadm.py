@@ -30,9 +30,7 @@ class Configuration:
 
 
 def translate_spec(path: Path, spec: Mapping[str, Any], version: str) -> Configuration:
-    result = _choose_api_version(
-        version or section(spec, "clusterConfiguration").get("kubernetesVersion", "")
-    )
+    result = _choose_api_version(version)
     translator = Translator(result.api_version, result.faults)
     shapes = {"Cluster": fields.CLUSTER, "Init": fields.INIT} if path is Path.INIT else {"Join": fields.JOIN}
     for name, shape in shapes.items():
@@ -67,9 +65,6 @@ def complete_documents(configuration: Configuration, inputs: Inputs) -> tuple[Ma
 
 
 def _choose_api_version(version: str) -> Configuration:
-    if not version:
-        warning = "the Machine has no version, so kubeadm's configuration is for Kubernetes 1.31 or later"
-        return Configuration(V1BETA4, warnings=[warning])
     found = _RELEASE.match(version)
     release = (int(found[1]), int(found[2])) if found else (0, 0)
     if release < _OLDEST:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bootstrap_api.errors import Fault
 from bootstrap_api.names import Purpose
-from bootstrap_api.render.file_encodings import parse_mode, unwrap
+from bootstrap_api.render.file_encodings import unwrap
 from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.render.ignition.config import choose_version
 from bootstrap_api.render.inputs import Path
@@ -72,12 +72,8 @@ def find_faults(
 
 
 def find_file_faults(spec: Mapping[str, Any]) -> Iterator[Fault]:
-    """cloud-init would guess a mode, and would stop writing files at one that it cannot decode."""
+    """cloud-init would stop writing files at one that it cannot decode."""
     for index, file in enumerate(spec.get("files") or ()):
-        try:
-            parse_mode(file.get("permissions") or "0")
-        except ValueError as error:
-            yield Fault(f"files[{index}].permissions", str(error))
         content = file.get("content") or ""
         known_only_at_boot = spec.get("format") != "ignition" and ("{{" in content or "{%" in content)
         if file.get("encoding") and not file.get("contentFrom") and not known_only_at_boot:

@@ -15,9 +15,9 @@ def stable_suffix(*identity: str) -> str:
     return "".join(NAME_LETTERS[byte % len(NAME_LETTERS)] for byte in digest)
 
 
-def render_name(template: str, values: dict[str, Any], sandbox: Sandbox | None = None) -> str:
+def render_name(template: str, values: dict[str, Any], sandbox: Sandbox) -> str:
     """`values` has `random`, which also ends a name that had to be cut. Raises `Failed`."""
-    text = (sandbox or Sandbox()).run(render_template, template, values, strict=True)
+    text = sandbox.run(render_template, template, values, strict=True)
     name = shorten(text, values["random"])
     if problem := formats.subdomain(name):
         raise Failed(f"gives a name that is not valid: it {problem}")

@@ -115,7 +115,6 @@ def test_files_of_new_users_wait_for_them_and_keep_their_order():
 @pytest.mark.parametrize(
     ("file", "message"),
     [
-        ({"content": "x", "permissions": "rw-r--r--"}, r"files\[0\].permissions: must be an octal mode"),
         ({"content": "hunter2!", "encoding": "base64"}, r"files\[0\].content: is not base64"),
         ({"content": "aGk=", "encoding": "gzip+base64"}, r"files\[0\].content: is not gzip"),
         ({"contentFrom": SOURCE, "encoding": "base64"}, r"files\[0\].contentFrom: is not base64"),

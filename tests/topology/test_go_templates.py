@@ -69,7 +69,7 @@ def test_output_and_depth_are_bounded(source):
 
 def test_a_long_name_is_cut_before_its_random_end():
     name = render_name(
-        "{{ .cluster.name }}-{{ .random }}", {"cluster": {"name": "a" * 63}, "random": "bcdfg"}
+        "{{ .cluster.name }}-{{ .random }}", {"cluster": {"name": "a" * 63}, "random": "bcdfg"}, Sandbox()
     )
 
     assert name == "a" * 58 + "bcdfg"

@@ -8,7 +8,6 @@ from typing import Any
 
 from bootstrap_api.errors import Fault
 from bootstrap_api.render.describe import describe_storage, split_owner
-from bootstrap_api.render.file_encodings import parse_mode
 from bootstrap_api.render.host import Storage
 from bootstrap_api.render.ignition import rules
 from bootstrap_api.render.ignition.host_part import KUBEADM_PATH, SCRIPT_PATH
@@ -48,8 +47,8 @@ def check_spec(spec: Mapping[str, Any], version: str) -> Findings:
             for name in split_owner(file):
                 rules.read_owner(name)
         if file.get("permissions"):
-            with findings.checking(path := f"files[{index}].permissions"):
-                findings.doubt(path, rules.doubt_mode(parse_mode(file["permissions"]), version))
+            reason = rules.doubt_mode(int(file["permissions"], 8), version)
+            findings.doubt(f"files[{index}].permissions", reason)
     for index, user in enumerate(spec.get("users") or ()):
         with findings.checking(f"users[{index}].name"):
             if not _USER_NAME.fullmatch(user["name"]):

@@ -5,9 +5,11 @@ from django.contrib.admin.models import LogEntry
 from bootstrap_api import models
 from bootstrap_api.actions import registry
 from bootstrap_api.admin import records
-from bootstrap_api.admin.clusters import ClusterAdmin, FleetAdmin
+from bootstrap_api.admin.clusters import ClusterAdmin
+from bootstrap_api.admin.events import EventAdmin
+from bootstrap_api.admin.fleets import FleetAdmin
 from bootstrap_api.admin.machines import MachineAdmin
-from bootstrap_api.admin.objects import EventAdmin, ObjectAdmin
+from bootstrap_api.admin.objects import ObjectAdmin
 from bootstrap_api.admin.site import Site
 
 _OWN_PAGES: dict[type[models.ApiObject], type[ObjectAdmin]] = {

@@ -1,25 +1,21 @@
-"""The pages of a Cluster and of its fleets."""
+"""A Cluster's page."""
 
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.contrib import admin
 from django.template.loader import render_to_string
 
 from bootstrap_api import pki
 from bootstrap_api.actions.certificates import find_secret, load_kubeconfig
 from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.machine_states import with_state
-from bootstrap_api.actions.members import members_of
-from bootstrap_api.actions.pools import find_pool_secret
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.admin import links, operations
-from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE
-from bootstrap_api.admin.machines import describe_data
+from bootstrap_api.admin import operations
+from bootstrap_api.admin.lists import AGE
 from bootstrap_api.admin.objects import ObjectAdmin
 from bootstrap_api.admin.states import Census
-from bootstrap_api.models import FLEETS, Cluster, Fleet, InitLock, JoinToken, Machine, MachineFleet, Secret
+from bootstrap_api.models import FLEETS, Cluster, InitLock, Machine, Secret
 from bootstrap_api.names import Purpose
 
 _CERTIFICATES = {
@@ -87,23 +83,3 @@ def _expiry(tx: Transaction, pem: bytes) -> dict[str, Any]:
     if not (expires_at := pki.find_expiry(pem.decode(errors="ignore"))):
         return {"is_urgent": True}
     return {"expires_at": expires_at, "is_urgent": expires_at < tx.now + _RENEW_WITHIN}
-
-
-class FleetAdmin(ObjectAdmin):
-    template = "admin/fleet.html"
-    list_display = ("object_name", "namespace", "cluster", "replicas", AGE)
-    list_filter = [BY_NAMESPACE, BY_CLUSTER]
-
-    @admin.display(ordering="cluster_name")
-    def cluster(self, fleet: Fleet) -> str:
-        return links.link_to("Cluster", fleet.namespace, fleet.cluster_name)
-
-    def replicas(self, fleet: Fleet) -> Any:
-        return fleet.spec.get("replicas")
-
-    def describe(self, fleet: Any) -> dict[str, Any]:
-        if isinstance(fleet, MachineFleet):
-            census = Census(members_of(fleet), namespace=fleet.namespace, fleet=fleet.key)
-            return {"tally": census.tally(), "troubles": census.troubles()}
-        token = JoinToken.objects.filter(machine_uid=fleet.uid).first()
-        return {"token": token, **describe_data(find_pool_secret(Transaction(), fleet))}

@@ -11,15 +11,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, reverse
-from django.utils.html import format_html
 
 from bootstrap_api.actions import registry
 from bootstrap_api.admin import links, tags
 from bootstrap_api.admin.confirmation import confirm
-from bootstrap_api.admin.lists import AGE, BY_NAMESPACE, ListAdmin, column_filter, refuse_writes
+from bootstrap_api.admin.lists import AGE, ListAdmin, refuse_writes
 from bootstrap_api.admin.operations import Operation
 from bootstrap_api.models import ApiObject, Event
-from bootstrap_api.schema.redaction import redact_text
 
 _EVENTS_SHOWN = 25
 
@@ -94,29 +92,3 @@ def _locate(address: str) -> Q:
     if not namespace and name.isdecimal():
         return Q(pk=name)
     return Q(namespace=namespace.removeprefix("-"), name=name)
-
-
-class EventAdmin(ObjectAdmin):
-    list_display = ("subject", "what", "message", AGE)
-    list_filter = [column_filter("type", "type", lambda: ("Normal", "Warning")), BY_NAMESPACE]
-    ordering = ["-pk"]
-    search_fields = ["involved_name"]
-    search_help_text = "The object's name"
-
-    @admin.display(description="object")
-    def subject(self, event: Event) -> str:
-        link = links.link_to(event.involved_kind, event.involved_namespace, event.involved_name)
-        return format_html('{} <span class="aside">{}</span>', link, redact_text(event.involved_kind))
-
-    @admin.display(description="reason")
-    def what(self, event: Event) -> str:
-        url, tone = (
-            links.object_url(Event, event.namespace, event.name),
-            "bad" if event.type == "Warning" else "",
-        )
-        return format_html(
-            '<a class="reason {}" href="{}">{}</a>', tone, url, redact_text(event.reason) or "None"
-        )
-
-    def message(self, event: Event) -> str:
-        return tags.headline(event.body.get("message", ""))

@@ -1,0 +1,36 @@
+"""The list of Events."""
+
+from django.contrib import admin
+from django.utils.html import format_html
+
+from bootstrap_api.admin import links, tags
+from bootstrap_api.admin.lists import AGE, BY_NAMESPACE, column_filter
+from bootstrap_api.admin.objects import ObjectAdmin
+from bootstrap_api.models import Event
+from bootstrap_api.schema.redaction import redact_text
+
+
+class EventAdmin(ObjectAdmin):
+    list_display = ("subject", "what", "message", AGE)
+    list_filter = [column_filter("type", "type", lambda: ("Normal", "Warning")), BY_NAMESPACE]
+    ordering = ["-pk"]
+    search_fields = ["involved_name"]
+    search_help_text = "The object's name"
+
+    @admin.display(description="object")
+    def subject(self, event: Event) -> str:
+        link = links.link_to(event.involved_kind, event.involved_namespace, event.involved_name)
+        return format_html('{} <span class="aside">{}</span>', link, redact_text(event.involved_kind))
+
+    @admin.display(description="reason")
+    def what(self, event: Event) -> str:
+        url, tone = (
+            links.object_url(Event, event.namespace, event.name),
+            "bad" if event.type == "Warning" else "",
+        )
+        return format_html(
+            '<a class="reason {}" href="{}">{}</a>', tone, url, redact_text(event.reason) or "None"
+        )
+
+    def message(self, event: Event) -> str:
+        return tags.headline(event.body.get("message", ""))

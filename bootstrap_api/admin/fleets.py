@@ -1,0 +1,35 @@
+"""A fleet's page."""
+
+from typing import Any
+
+from django.contrib import admin
+
+from bootstrap_api.actions.members import members_of
+from bootstrap_api.actions.pools import find_pool_secret
+from bootstrap_api.actions.transaction import Transaction
+from bootstrap_api.admin import links
+from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE
+from bootstrap_api.admin.machines import describe_data
+from bootstrap_api.admin.objects import ObjectAdmin
+from bootstrap_api.admin.states import Census
+from bootstrap_api.models import Fleet, JoinToken, MachineFleet
+
+
+class FleetAdmin(ObjectAdmin):
+    template = "admin/fleet.html"
+    list_display = ("object_name", "namespace", "cluster", "replicas", AGE)
+    list_filter = [BY_NAMESPACE, BY_CLUSTER]
+
+    @admin.display(ordering="cluster_name")
+    def cluster(self, fleet: Fleet) -> str:
+        return links.link_to("Cluster", fleet.namespace, fleet.cluster_name)
+
+    def replicas(self, fleet: Fleet) -> Any:
+        return fleet.spec.get("replicas")
+
+    def describe(self, fleet: Any) -> dict[str, Any]:
+        if isinstance(fleet, MachineFleet):
+            census = Census(members_of(fleet), namespace=fleet.namespace, fleet=fleet.key)
+            return {"tally": census.tally(), "troubles": census.troubles()}
+        token = JoinToken.objects.filter(machine_uid=fleet.uid).first()
+        return {"token": token, **describe_data(find_pool_secret(Transaction(), fleet))}

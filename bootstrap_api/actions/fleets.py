@@ -45,9 +45,8 @@ def link_control_plane(tx: Transaction, plane: KubeadmControlPlane) -> None:
         cluster = tx.first(Cluster, namespace=plane.namespace, control_plane_name=plane.name)
         plane.cluster_name = cluster.name if cluster else plane.labels.get(names.CLUSTER_NAME_LABEL, "")
     tx.wake(plane)
-    _wake_workers(
-        tx, namespace=plane.namespace, cluster_name=plane.cluster_name
-    )  # for their preflight checks
+    # For their preflight checks.
+    _wake_workers(tx, namespace=plane.namespace, cluster_name=plane.cluster_name)
 
 
 def delete_fleet(tx: Transaction, fleet: MachineFleet) -> None:

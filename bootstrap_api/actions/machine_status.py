@@ -99,9 +99,8 @@ def _watch_for_silence(tx: Transaction, machine: Machine) -> None:
         machine.due_at = machine.served_at + SILENCE
     else:
         message = (
-            f"The host fetched its data over {SILENCE.seconds // 60} minutes ago, and has "
-            "neither reported nor "
-            "joined. Read its console; to start again, reset the machine and reinstall the host."
+            f"The host fetched its data over {SILENCE.seconds // 60} minutes ago, and has neither reported "
+            "nor joined. Read its console; to start again, reset the machine and reinstall the host."
         )
         if set_condition(tx, machine, BOOT_SUCCEEDED, False, "BootSilent", message):
             record_event(tx, machine, "BootSilent", message, warning=True)

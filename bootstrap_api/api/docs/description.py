@@ -33,9 +33,8 @@ _QUERY: dict[str, tuple[Json, str]] = {
     "namespace": ({**_TEXT, "default": "default"}, "For the objects that name none."),
     "endpoint": (
         {**_TEXT, "pattern": r"^(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):[0-9]{1,5}$"},
-        "`HOST:PORT` of the control plane of the request's one Cluster. It wins over the "
-        "manifest, and a later "
-        "apply without it keeps it.",
+        "`HOST:PORT` of the control plane of the request's one Cluster. It wins over the manifest, and a "
+        "later apply without it keeps it.",
     ),
     "provisioned": (
         {"type": "boolean"},
@@ -95,9 +94,8 @@ def _cluster_operations() -> Iterator[_Operation]:
         "post",
         "/v1/apply",
         "Apply manifests",
-        "Creates or updates every object, all or nothing, in v1beta1 or v1beta2. Kinds that "
-        "are not served are "
-        "skipped with a warning. The same request again changes nothing.",
+        "Creates or updates every object, all or nothing, in v1beta1 or v1beta2. Kinds that are not served "
+        "are skipped with a warning. The same request again changes nothing.",
         {200: _json("Applied", "Everything was stored.")},
         query=("namespace", "endpoint", "provisioned", "wait", "dryRun", "fieldValidation"),
         failures=(409, 413, 422),
@@ -108,10 +106,9 @@ def _cluster_operations() -> Iterator[_Operation]:
         "post",
         f"{_NAMESPACE}/clusters/{{cluster}}/machines",
         "Register or claim a machine",
-        "Makes a Machine and its KubeadmConfig, or claims a free Machine of a fleet, and "
-        "answers with the data "
-        "if it is ready. A different request under the same name, or a claim on a full fleet, is a 409. A "
-        "`registrar` may, for workers of its cluster, from a template or a fleet.",
+        "Makes a Machine and its KubeadmConfig, or claims a free Machine of a fleet, and answers with the "
+        "data if it is ready. A different request under the same name, or a claim on a full fleet, is a "
+        "409. A `registrar` may, for workers of its cluster, from a template or a fleet.",
         {
             201: _json("Answer", "The machine is new."),
             200: _json("Answer", "The same request was made before."),
@@ -126,9 +123,8 @@ def _cluster_operations() -> Iterator[_Operation]:
         "get",
         f"{_NAMESPACE}/clusters/{{name}}/kubeconfig",
         "Get an admin kubeconfig",
-        "For the workload cluster, good for an hour. It waits for an endpoint and a CA, and "
-        "is a 409 where the "
-        "service lacks the CA's key.",
+        "For the workload cluster, good for an hour. It waits for an endpoint and a CA, and is a 409 where "
+        "the service lacks the CA's key.",
         {200: {"description": "A kubeconfig.", "content": {_YAML: {"schema": {"type": "object"}}}}},
         {"name": "demo"},
         (),
@@ -156,9 +152,8 @@ def _machine_operations() -> Iterator[_Operation]:
         "get",
         f"{machine}/bootstrap-data",
         "Get a machine's data alone",
-        "Ready to be its user-data; under stub delivery, the stub. While it waits, the reply "
-        "is a 503 with the "
-        "reason. A `registrar` may, for the machines that it registered.",
+        "Ready to be its user-data; under stub delivery, the stub. While it waits, the reply is a 503 with "
+        "the reason. A `registrar` may, for the machines that it registered.",
         {200: _DATA},
         {"name": "cp-0"},
     )
@@ -178,9 +173,8 @@ def _machine_operations() -> Iterator[_Operation]:
         "post",
         f"{machine}/reset",
         "Reset a machine",
-        "Its host is being reinstalled: forgets the join, and issues a new token, boot "
-        "credential and data. It "
-        "is a 409 while paused.",
+        "Its host is being reinstalled: forgets the join, and issues a new token, boot credential and data. "
+        "It is a 409 while paused.",
         {200: _json("AnswerWithWarnings", "With the new data, if it is ready.")},
         {"name": "worker-0"},
         ("wait", "dryRun"),

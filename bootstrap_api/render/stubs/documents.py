@@ -16,10 +16,9 @@ def render_stub(format: str, ignition_version: str, callback: Callback) -> str:
     stub = _pointer(ignition_version, callback) if format == "ignition" else _part_handler(callback)
     if len(stub) >= limits.AWS_USER_DATA_BYTES:
         raise RenderError(
-            f"a stub must stay under {limits.AWS_USER_DATA_BYTES} bytes, and the CA bundle "
-            "that it pins makes "
-            f"it {len(stub)}: set BOOTSTRAP_API_PUBLIC_CA to the one certificate that is "
-            "needed, or to `system`"
+            f"a stub must stay under {limits.AWS_USER_DATA_BYTES} bytes, and the CA bundle that it pins "
+            f"makes it {len(stub)}: set BOOTSTRAP_API_PUBLIC_CA to the one certificate that is needed, or to "
+            "`system`"
         )
     return stub
 

@@ -2,6 +2,7 @@
 
 _NO_EFFECT = "Stored, and has no effect here."
 _WITHOUT_EFFECT = (
+    "apiServerPort",
     "availabilityGates",
     "failureDomain",
     "finalizers",
@@ -27,6 +28,7 @@ _WITHOUT_EFFECT = (
     "spec.failureDomains",
     "spec.strategy",
     "spec.taints",
+    "topology.rolloutAfter",
     "useExperimentalRetryJoin",
 )
 
@@ -76,7 +78,6 @@ _CLUSTERS_AND_MACHINES = {
     "Cluster.spec.paused": "Nothing new is generated, and join tokens stay alive.",
     "spec.controlPlaneEndpoint": "Where machines, and this service, reach the cluster's API server.",
     "clusterNetwork": "Address ranges and the DNS domain, handed to kubeadm.",
-    "apiServerPort": "The port that each API server listens on, unless a config gives one.",
     "pods": "The ranges that pods get addresses from.",
     "services": "The ranges that Services get addresses from.",
     "serviceDomain": "The cluster's DNS domain.",

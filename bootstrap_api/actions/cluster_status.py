@@ -50,8 +50,8 @@ def waiting_for_control_plane(cluster: Cluster) -> Waiting:
 def waiting_for_infrastructure(cluster: Cluster) -> Waiting:
     return Waiting(
         "WaitingForInfrastructure",
-        f'Cluster "{cluster.name}" has an infrastructureRef. Once that infrastructure exists, apply the Cluster '
-        "with ?provisioned=true, or set its status.initialization.infrastructureProvisioned.",
+        f'Cluster "{cluster.name}" has an infrastructureRef. Once that infrastructure exists, apply the '
+        "Cluster with ?provisioned=true, or set its status.initialization.infrastructureProvisioned.",
     )
 
 

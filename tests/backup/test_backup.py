@@ -85,7 +85,10 @@ def test_a_failed_backup_keeps_the_last_one_and_no_other_file_is_replaced(tmp_pa
         with pytest.raises(CommandError, match=message):
             call_command("backup", tmp_path / name)
 
-    assert ((tmp_path / "file").read_bytes(), sorted(file.name for file in tmp_path.iterdir())) == (last, ["file", "other"])
+    assert ((tmp_path / "file").read_bytes(), sorted(file.name for file in tmp_path.iterdir())) == (
+        last,
+        ["file", "other"],
+    )
 
 
 def test_any_cut_or_changed_byte_is_refused():

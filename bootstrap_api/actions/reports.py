@@ -24,7 +24,7 @@ _LINES, _CHARACTERS, _STEP_CHARACTERS = 30, 3000, 120
 _SHORTEST_SECRET = 6
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# Beyond `redact_text`: API tokens that were cut short, password hashes, and runs as long as a line of PEM.
+# Beyond `redact_text`: cut API tokens, password hashes, and runs as long as a certificate key or PEM line.
 _SECRET_RUNS = re.compile(r"bapi_[\w-]+|\$(?:[156y]|2[aby])\$\S+|[A-Za-z0-9+/]{60,}={0,2}")
 # The output may begin in the middle of a key, whose first and last lines are then short.
 _KEY_ENDS = re.compile(r"^[A-Za-z0-9+/=]++(?=\n(?:[A-Za-z0-9+/]{60}|-----END ))", re.MULTILINE)

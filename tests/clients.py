@@ -20,6 +20,7 @@ VERSION = "v1.34.3"
 SHORTCUTS = "/v1/namespaces/default"
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 METADATA = "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
+STUB = {"bootstrap-api/delivery": "stub"}
 QUICK_KEYS = {"clusterConfiguration": {"encryptionAlgorithm": "ECDSA-P256"}}  # RSA takes a while
 
 

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_migrate
 
 from bootstrap_api.actions import access
 from bootstrap_api.models import Namespace
@@ -17,6 +18,11 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
+
+
+def pytest_configure(config):
+    """The flush after each test would make Django's permissions again, which takes longer than most tests."""
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 @pytest.fixture

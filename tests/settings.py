@@ -21,6 +21,7 @@ with mock.patch.dict(os.environ, _environment, clear=True):
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # Django's default is in memory, where threads cannot have connections of their own.
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder.name}/test.sqlite3"}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 
 CELERY_BROKER_TRANSPORT = "memory"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

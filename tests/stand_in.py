@@ -112,8 +112,9 @@ class StandIn:
             }
         )
 
-    def add_node(self, name, provider_id="", age=timedelta()):
+    def add_node(self, name, provider_id="", age=timedelta(), control_plane=False):
         metadata = {"name": name, "uid": str(uuid.uuid4()), "creationTimestamp": stamp(-age)}
+        metadata["labels"] = {"node-role.kubernetes.io/control-plane": ""} if control_plane else {}
         self.nodes[name] = {"metadata": metadata, "spec": {"providerID": provider_id}}
 
     def add_request(self, token, node_name, issued=True):

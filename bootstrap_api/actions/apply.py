@@ -165,6 +165,9 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
         is_storable = (item.namespace + item.name).isprintable()  # admission refuses the rest with a path
         old = tx.get(item.kind.model, item.namespace, item.name) if is_storable else None
         with _gathering(faults, item):
+            if old:
+                sent = item.document.value["metadata"].get("resourceVersion")
+                objects.check_preconditions(old, {"resourceVersion": sent})
             manifest = _merge(item, old, options)
             result = item.kind.schema.admit(manifest, item.version, old.document() if old else None)
             warnings += objects.report_admission(result, options.field_validation, f"{item}: ")

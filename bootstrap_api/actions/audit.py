@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from bootstrap_api import exchange
-from bootstrap_api.actions import store
+from bootstrap_api.actions import pruning
 from bootstrap_api.actions.statements import Write, write_rows
 from bootstrap_api.models import SecretRead
 
@@ -30,4 +30,4 @@ def record_reads() -> None:
 
 
 def prune_reads() -> None:
-    store.delete_in_batches(SecretRead.objects.filter(read_at__lt=timezone.now() - KEPT))
+    pruning.delete_in_batches(SecretRead.objects.filter(read_at__lt=timezone.now() - KEPT))

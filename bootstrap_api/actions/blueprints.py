@@ -5,9 +5,9 @@ from datetime import datetime
 
 from bootstrap_api import names
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.configs import config_named_by
 from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.inputs import find_options
-from bootstrap_api.actions.machines import config_named_by
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import (
     Json,

@@ -24,7 +24,7 @@ from bootstrap_api.actions.init_lock import (
 from bootstrap_api.actions.inputs import add_discovery, gather_inputs, note_secrets_read, require_config
 from bootstrap_api.actions.joins import await_node
 from bootstrap_api.actions.machine_status import WAITING_FOR_BOOT, report_machine
-from bootstrap_api.actions.members import keys_around
+from bootstrap_api.actions.members import find_config, keys_around
 from bootstrap_api.actions.tokens import add_token, find_token
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import Cluster, Joiner, Json, KubeadmConfig, Machine
@@ -41,7 +41,7 @@ def reconcile_machine(tx: Transaction, machine: Machine) -> None:
         return
     machine.due_at = None
     tx.load(*keys_around(machine))
-    config = tx.get(KubeadmConfig, machine.namespace, machine.config_name) if machine.config_name else None
+    config = find_config(tx, machine)
     note_secrets_read(machine, config)
     wait = None
     try:
@@ -58,7 +58,7 @@ def reconcile_machine(tx: Transaction, machine: Machine) -> None:
 
 
 def _would_init_again(cluster: Cluster, machine: Machine) -> bool:
-    """Nobody has its init data, and the cluster is up: adopted, or started by an earlier holder's host."""
+    """Nobody has its init data, and the cluster is up: adopted, or started by some other host."""
     is_unused = machine.data_path == Path.INIT and not (machine.served_at or machine.joined_at)
     return is_unused and bool(
         cluster.initialized_at and (cluster.adopted or "strayInitData" in cluster.notes)
@@ -72,7 +72,7 @@ def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | Non
         stubs.settle_delivery(tx, cluster, machine, config)
     if machine.boot_result == "success" and machine.data_path == Path.INIT and not paused:
         mark_initialized(tx, cluster, f'Machine "{machine.name}" reported that kubeadm init succeeded.')
-    if _would_init_again(cluster, machine):
+    if _would_init_again(cluster, machine) and not paused:
         withdraw_data(tx, machine)
     if config and machine.data_path:
         if check_data(tx, cluster, machine, config, may_regenerate=not paused):

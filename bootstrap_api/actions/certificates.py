@@ -30,7 +30,7 @@ def load_key_pair(tx: Transaction, cluster: Cluster, purpose: Purpose, *, with_k
     """Raises Waiting with what the operator must supply."""
     name, secret = purpose.secret_name(cluster.name), find_secret(tx, cluster, purpose)
     if secret is None and purpose is Purpose.CA and not with_key:
-        from_kubeconfig = _kubeconfig_ca(tx, cluster)
+        from_kubeconfig = find_kubeconfig_ca(tx, cluster)
         if from_kubeconfig:
             return _checked(from_kubeconfig, Purpose.KUBECONFIG.secret_name(cluster.name), purpose)
     if secret is None:
@@ -117,7 +117,7 @@ def load_kubeconfig(tx: Transaction, cluster: Cluster) -> Access | None:
         raise Waiting("CredentialsUnusable", message, is_fault=True) from None
 
 
-def _kubeconfig_ca(tx: Transaction, cluster: Cluster) -> KeyPair | None:
+def find_kubeconfig_ca(tx: Transaction, cluster: Cluster) -> KeyPair | None:
     secret = find_secret(tx, cluster, Purpose.KUBECONFIG)
     certificate = secret and read_cluster_ca(secret.read("value") or b"")
     return KeyPair(certificate) if certificate else None

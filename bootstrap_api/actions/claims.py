@@ -18,7 +18,7 @@ from bootstrap_api.actions.fleets import reconcile_fleet
 from bootstrap_api.actions.handout import serve
 from bootstrap_api.actions.inputs import reads_cluster_keys
 from bootstrap_api.actions.machines import assign_machine
-from bootstrap_api.actions.members import find_fleet, members_of
+from bootstrap_api.actions.members import find_config, find_fleet, members_of
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Conflict, Fault, Forbidden, Invalid, Unavailable
 from bootstrap_api.models import (
@@ -26,7 +26,6 @@ from bootstrap_api.models import (
     Cluster,
     InitLock,
     Json,
-    KubeadmConfig,
     KubeadmControlPlane,
     Machine,
     MachineDeployment,
@@ -34,6 +33,9 @@ from bootstrap_api.models import (
     Role,
 )
 from bootstrap_api.schema.redaction import redact_text
+
+# Faults of one Machine, which its siblings do not share.
+_BROKEN = ("WaitingForConfig", "TokenRevoked")
 
 
 def claim_for_operator(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) -> Machine:
@@ -74,11 +76,12 @@ def claim_at_boot(seen: MachineDeployment, host_id: str | None) -> Answer:
         fleet = tx.get(MachineDeployment, seen.namespace, seen.name)
         if fleet is None or fleet.boot_digest != seen.boot_digest:
             raise credentials.refusal()
+        machine = tx.find(Machine, namespace=fleet.namespace, host=host)
         try:
-            shape_for_hosts(tx, fleet)
+            if not (machine and machine.is_done):  # a reboot needs nothing of the template
+                shape_for_hosts(tx, fleet)
         except Waiting as wait:
             raise Unavailable(str(wait), wait.reason) from None
-        machine = tx.find(Machine, namespace=fleet.namespace, host=host)
         if machine is None:
             if (machine := _find_free(tx, fleet)) is None:
                 raise Unavailable(_explain_full(fleet), "FleetFull")
@@ -106,7 +109,8 @@ def _find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:
         if lock and (holder := tx.query(free.filter(name=lock.holder_name))):
             return holder[0]
         free = free.order_by(F("turn_at").asc(nulls_last=True), "id")
-    if not (found := tx.query(free[:1])) and fleet.due_at:  # it is still growing
+    found = tx.query(free.exclude(reason__in=_BROKEN)[:1]) or tx.query(free[:1])
+    if not found and fleet.due_at:  # it is still growing
         reconcile_fleet(tx, fleet)
         found = tx.query(free[:1])
     return found[0] if found else None
@@ -114,7 +118,7 @@ def _find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:
 
 def _check_changeable(tx: Transaction, machine: Machine) -> None:
     """Raises Waiting while paused: the claim would get, and so freeze, the data as it was made before."""
-    config = tx.get(KubeadmConfig, machine.namespace, machine.config_name or "")
+    config = find_config(tx, machine)
     check_unpaused(require_cluster(tx, machine), machine, config)
 
 
@@ -133,7 +137,7 @@ def _explain_full(fleet: MachineFleet) -> str:
 
 def _check_request(tx: Transaction, caller: ApiToken, machine: Machine, request: Json) -> None:
     if caller.role == Role.REGISTRAR:
-        config = tx.get(KubeadmConfig, machine.namespace, machine.config_name or "")
+        config = find_config(tx, machine)
         if machine.control_plane or not config or reads_cluster_keys(config.spec):
             raise Forbidden(
                 f"The data of {machine.fleet} may hold a cluster's key, which a registrar may not obtain."

@@ -28,8 +28,8 @@ def require_cluster(tx: Transaction, member: Machine | Fleet) -> Cluster:
     return cluster
 
 
-def is_paused(cluster: Cluster, *members: ApiObject | None) -> bool:
-    return cluster.paused or any(
+def is_paused(cluster: Cluster | None, *members: ApiObject | None) -> bool:
+    return bool(cluster and cluster.paused) or any(
         m and (m.spec.get("paused") or names.PAUSED in m.annotations) for m in members
     )
 

@@ -1,9 +1,7 @@
-"""What operators do to Clusters and Namespaces."""
+"""What operators do to Clusters."""
 
 import contextlib
 import time
-
-from django.apps import apps
 
 from bootstrap_api.actions import classes
 from bootstrap_api.actions.conditions import Waiting
@@ -12,7 +10,7 @@ from bootstrap_api.actions.pools import delete_pool
 from bootstrap_api.actions.reachability import find_access
 from bootstrap_api.actions.replicas import delete_with_data
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.errors import AlreadyExists, Forbidden
+from bootstrap_api.errors import AlreadyExists
 from bootstrap_api.models import (
     FLEETS,
     Cluster,
@@ -23,8 +21,6 @@ from bootstrap_api.models import (
     KubeadmControlPlane,
     Machine,
     MachinePool,
-    Namespace,
-    Row,
     Secret,
 )
 from bootstrap_api.names import Purpose
@@ -56,7 +52,7 @@ def delete_cluster(tx: Transaction, cluster: Cluster) -> None:
     """Its fleets, Machines and generated keys go with it. The templates and Secrets of others stay."""
     namespace = cluster.namespace
     own = {"namespace": namespace, "cluster_name": cluster.name}
-    _delete_tokens_later(tx, cluster)
+    delete_tokens_later(tx, cluster)
     if lock := tx.get(InitLock, namespace, cluster.name):
         tx.delete(lock)
     tx.delete_all(JoinToken.objects.filter(**own))
@@ -69,23 +65,7 @@ def delete_cluster(tx: Transaction, cluster: Cluster) -> None:
     classes.delete_topology_templates(tx, cluster)
 
 
-def write_namespace(tx: Transaction, namespace: Namespace, stored: Json) -> None:
-    namespace.assign(stored)
-    namespace.status = {**namespace.status, "phase": "Active"}
-
-
-def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
-    if namespace.name == "default":
-        raise Forbidden('Namespace "default" cannot be deleted')
-    classes.check_classes_unused_elsewhere(tx, namespace.name)
-    for cluster in tx.query(Cluster.objects.filter(namespace=namespace.name)):
-        _delete_tokens_later(tx, cluster)
-    for model in apps.get_app_config("bootstrap_api").get_models():
-        if issubclass(model, Row):
-            tx.delete_all(model._default_manager.filter(namespace=namespace.name))
-
-
-def _delete_tokens_later(tx: Transaction, cluster: Cluster) -> None:
+def delete_tokens_later(tx: Transaction, cluster: Cluster) -> None:
     """One try, since the credentials go with the Cluster. What it misses expires within the TTL."""
     generated = JoinToken.objects.filter(
         namespace=cluster.namespace, cluster_name=cluster.name, supplied=False

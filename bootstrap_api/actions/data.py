@@ -10,8 +10,9 @@ from bootstrap_api import limits
 from bootstrap_api.actions.conditions import Waiting, clear_condition, set_condition
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.inputs import digest_inputs, reads_cluster_keys
+from bootstrap_api.actions.members import find_config
 from bootstrap_api.actions.transaction import Transaction
-from bootstrap_api.models import ApiObject, Cluster, KubeadmConfig, Machine, Secret
+from bootstrap_api.models import ApiObject, Cluster, Joiner, KubeadmConfig, Machine, Secret
 from bootstrap_api.render.bootstrap import render_bootstrap
 from bootstrap_api.render.inputs import Inputs, Path, Rendered, RenderError
 from bootstrap_api.render.stubs import Callback, render_fetched
@@ -25,6 +26,20 @@ def find_published(tx: Transaction, machine: Machine) -> Secret | None:
     if not machine.config_name or not (machine.data_path or machine.stub):
         return None
     return tx.get(Secret, machine.namespace, machine.config_name)
+
+
+def require_own_data(tx: Transaction, owner: Joiner) -> Secret:
+    """The Secret that a client named as the data. Raises Waiting while it is not there."""
+    name = owner.own_data_secret
+    secret = tx.get(Secret, owner.namespace, name)
+    if secret and not secret.data_of and secret.read("value") is not None:
+        return secret
+    create = "" if name == owner.config_name else 'Create it, with the data under the key "value". '
+    raise Waiting(
+        "WaitingForSecret",
+        f'bootstrap.dataSecretName names Secret "{name}", which holds no data. {create}'
+        "To have data generated from a KubeadmConfig, remove that field.",
+    )
 
 
 def read_data(secret: Secret) -> str:
@@ -113,7 +128,7 @@ def withdraw_data(tx: Transaction, machine: Machine) -> None:
             tx.save(secret)
         else:
             tx.delete(secret)
-        for obj in filter(None, (machine, tx.get(KubeadmConfig, machine.namespace, secret.name))):
+        for obj in filter(None, (machine, find_config(tx, machine))):
             clear_condition(tx, obj, UP_TO_DATE)
             clear_condition(tx, obj, WITHIN_SIZE)
     machine.data_path, machine.data_ready = "", False

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from bootstrap_api.actions.history import delete_recorded
-from bootstrap_api.actions.store import delete_in_batches
+from bootstrap_api.actions.pruning import delete_in_batches
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Event, Json, KubeadmControlPlane
 from bootstrap_api.schema import cluster, kubeadm_control_plane

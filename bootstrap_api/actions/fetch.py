@@ -2,17 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 from bootstrap_api import limits
 from bootstrap_api.actions import locks, store
 from bootstrap_api.actions.change import change
+from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.fleet_data import fetch_fleet_data
-from bootstrap_api.actions.handout import describe, mark_shown, serve
+from bootstrap_api.actions.handout import describe, keep_token_wanted, mark_shown, serve
 from bootstrap_api.actions.members import keys_around
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
 from bootstrap_api.errors import NotFound
-from bootstrap_api.models import Machine, MachinePool, Secret
+from bootstrap_api.models import JoinToken, Machine, MachinePool, Secret
 
 Answer = tuple[Machine, Bootstrap]
 
@@ -38,12 +40,7 @@ def fetch_bootstrap(seen: Machine) -> Answer:
     return answer_for(tx, machine) if is_held else fetch_bootstrap(machine)
 
 
-def poll(
-    bootstrap: Bootstrap,
-    attempt: Callable[[], Bootstrap],
-    deadline: float,
-    is_worth_it: Callable[[], bool] = lambda: True,
-) -> Bootstrap:
+def poll(bootstrap: Bootstrap, attempt: Callable[[], Bootstrap], deadline: float) -> Bootstrap:
     """Try again until the data is ready or `time.monotonic()` passes the deadline."""
     if bootstrap.ready or time.monotonic() >= deadline or not _waiters.acquire(blocking=False):
         return bootstrap
@@ -52,27 +49,32 @@ def poll(
         while not bootstrap.ready and (left := deadline - time.monotonic()) > 0:
             store.release_connection()
             time.sleep(min(pause, left))
-            if pause >= left or is_worth_it():
-                bootstrap = attempt()
+            bootstrap = attempt()
             pause = min(pause * 1.5, 1)
     finally:
         _waiters.release()
     return bootstrap
 
 
-def await_bootstrap(answer: Answer, deadline: float) -> Answer:
-    def attempt() -> Bootstrap:
-        nonlocal answer
-        answer = fetch_bootstrap(answer[0])
-        return answer[1]
+def await_bootstraps(first: Sequence[Answer], deadline: float) -> list[Answer]:
+    """Each machine's answer once all are ready, or at the deadline."""
+    answers = list(first)
 
-    poll(
-        answer[1],
-        attempt,
-        deadline,
-        lambda: not Machine.objects.filter(id=answer[0].id, offered=False).exists(),
-    )
-    return answer
+    def progress() -> Bootstrap:
+        return next((bootstrap for _, bootstrap in answers if not bootstrap.ready), answers[0][1])
+
+    def attempt() -> Bootstrap:
+        waiting = {machine.id: n for n, (machine, bootstrap) in enumerate(answers) if not bootstrap.ready}
+        if time.monotonic() < deadline:  # a fetch takes a lock, so only the last try fetches in vain
+            for id_ in Machine.objects.filter(id__in=waiting, offered=False).values_list("id", flat=True):
+                del waiting[id_]
+        for n in waiting.values():
+            answers[n] = fetch_bootstrap(answers[n][0])
+        return progress()
+
+    if answers:
+        poll(progress(), attempt, deadline)
+    return answers
 
 
 def fetch_data_secret(secret: Secret) -> Secret:
@@ -104,4 +106,8 @@ def note_secrets_listed(secrets: Iterable[Secret]) -> list[Secret]:
             )
             for machine in tx.query(unserved):
                 mark_shown(tx, machine)
+            lapsed = JoinToken.objects.filter(namespace=namespace, name__in=published.values(), due_at=None)
+            for machine in tx.query(Machine.objects.filter(uid__in=lapsed.values("machine_uid"), stub=False)):
+                with suppress(Waiting):
+                    keep_token_wanted(tx, machine)
     return list(listed.values())

@@ -73,7 +73,7 @@ def _fetch_deployment(fleet: MachineDeployment) -> Bootstrap:
 
 def _fetch_pool(pool: MachinePool, *, for_host: bool) -> Bootstrap:
     if pool.own_data_secret:
-        return read_own_data(Transaction(), pool.namespace, pool.own_data_secret)
+        return read_own_data(Transaction(), pool)
     state = describe(pool, pools.DATA_READY)
     if (pool.due_at and pool.due_at <= timezone.now()) or state.reason == WAITING_FOR_TOKEN:
         with change(locks.whole(pool.namespace)) as tx:

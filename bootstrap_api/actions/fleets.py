@@ -7,9 +7,9 @@ from bootstrap_api.actions import replicas
 from bootstrap_api.actions.blueprints import Blueprint, draw_blueprint, rollout_time
 from bootstrap_api.actions.cluster_status import check_unpaused, require_cluster
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.configs import config_named_by
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.fleet_status import report_fleet
-from bootstrap_api.actions.machines import config_named_by
 from bootstrap_api.actions.members import members_of
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import (

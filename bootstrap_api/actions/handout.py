@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from bootstrap_api.actions import tokens, turns
 from bootstrap_api.actions.conditions import Waiting, find_condition
-from bootstrap_api.actions.data import find_published, read_data
+from bootstrap_api.actions.data import find_published, read_data, require_own_data
 from bootstrap_api.actions.init_lock import find_own_lock
 from bootstrap_api.actions.machine_status import CONFIG_READY, SILENCE
 from bootstrap_api.actions.transaction import Bootstrap, Transaction
-from bootstrap_api.models import ApiObject, Cluster, Machine, Secret
+from bootstrap_api.models import ApiObject, Cluster, Joiner, Machine, Secret
 from bootstrap_api.render.inputs import Path
 
 # A fetch puts off the token's lapse, but a client that polls need not cause a write each time.
@@ -38,14 +38,14 @@ def hand_out(tx: Transaction, machine: Machine) -> Bootstrap:
         return describe(machine, "Ready" if is_host else CONFIG_READY)
     try:
         if not (secret := find_published(tx, machine)):
-            own = read_own_data(tx, machine.namespace, machine.own_data_secret)
+            own = read_own_data(tx, machine)
             machine.claimed = True
             tx.save(machine)
             return own
         if machine.stub and not is_host:
             mark_shown(tx, machine)
             return read_published(secret)
-        _keep_token_wanted(tx, machine)
+        keep_token_wanted(tx, machine)
     except Waiting as wait:
         return Bootstrap(False, wait.reason, str(wait))
     _mark_served(tx, machine)
@@ -70,19 +70,14 @@ def read_published(secret: Secret) -> Bootstrap:
     )
 
 
-def read_own_data(tx: Transaction, namespace: str, name: str) -> Bootstrap:
+def read_own_data(tx: Transaction, owner: Joiner) -> Bootstrap:
     """Data that a client supplied. Raises Waiting while it is not there."""
-    secret = tx.get(Secret, namespace, name)
-    if secret is None or secret.data_of or secret.read("value") is None:
-        message = (
-            f'bootstrap.dataSecretName names Secret "{name}". Create it, with the data under the key "value".'
-        )
-        raise Waiting("WaitingForSecret", message)
     try:
-        return _read(secret)
+        return _read(require_own_data(tx, owner))
     except UnicodeDecodeError:
         raise Waiting(
-            "DataNotText", f'Secret "{name}" does not hold UTF-8 text. Read the Secret itself.'
+            "DataNotText",
+            f'Secret "{owner.own_data_secret}" does not hold UTF-8 text. Read the Secret itself.',
         ) from None
 
 
@@ -105,7 +100,7 @@ def _mark_served(tx: Transaction, machine: Machine) -> None:
         turns.start_clock(tx, machine)
 
 
-def _keep_token_wanted(tx: Transaction, machine: Machine) -> None:
+def keep_token_wanted(tx: Transaction, machine: Machine) -> None:
     """Revive a token that has lapsed or is running out. Raises Waiting while it would not work."""
     if not (token := tokens.find_token(tx, machine)):
         return

@@ -15,8 +15,8 @@ from django.db import connection
 from django.db.models import BinaryField, Case, F, Max, QuerySet, Value, When
 from django.utils import timezone
 
+from bootstrap_api.actions.pruning import delete_in_batches
 from bootstrap_api.actions.statements import Write, write_rows
-from bootstrap_api.actions.store import delete_in_batches
 from bootstrap_api.models import ApiObject, Revision, Secret, Store
 from bootstrap_api.models.history import STATE_COLUMNS
 

@@ -1,6 +1,7 @@
 """The right to run `kubeadm init`: one holder a Cluster, and no timeout."""
 
 from bootstrap_api.actions.conditions import Waiting
+from bootstrap_api.actions.data import withdraw_data
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import Cluster, InitLock, Machine
@@ -12,19 +13,33 @@ def find_own_lock(tx: Transaction, machine: Machine) -> InitLock | None:
 
 
 def check_init_lock(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
-    """Raises Waiting if another machine holds the lock."""
-    _refuse_anothers(tx.get(InitLock, cluster.namespace, cluster.name), machine)
+    """Raises Waiting if another machine holds the lock, and will keep it."""
+    if not _find_spare_holder(tx, machine):
+        _refuse_anothers(tx.get(InitLock, cluster.namespace, cluster.name), machine)
 
 
 def acquire_init_lock(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
     """Locks the Cluster's row. Raises Waiting if another machine holds the lock; a repeat is safe."""
     Cluster.objects.select_for_update().filter(id=cluster.id).exists()
+    if spare := _find_spare_holder(tx, machine):
+        withdraw_data(tx, spare)
+        release_init_lock(tx, spare, f'no host has claimed it, and Machine "{machine.name}" has one')
+        tx.wake(spare)
     lock = tx.first(InitLock, namespace=cluster.namespace, name=cluster.name)
     _refuse_anothers(lock, machine)
     if lock is None:
         holder = {"holder_uid": machine.uid, "holder_name": machine.name}
         tx.save(InitLock(namespace=cluster.namespace, name=cluster.name, created_at=tx.now, **holder))
         tx.wake(cluster)
+
+
+def _find_spare_holder(tx: Transaction, machine: Machine) -> Machine | None:
+    """A fleet's Machine that no host has claimed must not keep one that has a host waiting."""
+    lock = tx.get(InitLock, machine.namespace, machine.cluster_name)
+    if lock is None or lock.fetched_at or machine.is_spare:
+        return None
+    holder = tx.get(Machine, machine.namespace, lock.holder_name)
+    return holder if holder and holder.is_spare else None
 
 
 def _refuse_anothers(lock: InitLock | None, machine: Machine) -> None:

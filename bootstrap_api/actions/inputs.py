@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bootstrap_api import limits, names, pki
-from bootstrap_api.actions.certificates import find_secret, load_key_pairs
+from bootstrap_api.actions.certificates import find_kubeconfig_ca, find_secret, load_key_pairs
 from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.digests import digest_values
 from bootstrap_api.actions.reachability import waiting_for_endpoint
@@ -44,7 +44,7 @@ def require_config(machine: Joiner, config: KubeadmConfig | None) -> KubeadmConf
 def note_secrets_read(machine: Joiner, config: KubeadmConfig | None) -> None:
     """So that a change to one of them can wake it."""
     read = dict.fromkeys(name for name, _ in needs.secret_references(config.spec if config else {}))
-    machine.secret_names = "," + "".join(f"{name}," for name in read)
+    machine.secret_names = "," + "".join(f"{name}," for name in (*read, machine.own_data_secret) if name)
 
 
 def gather_inputs(
@@ -98,6 +98,8 @@ def digest_inputs(
         find_options(config, machine, cluster),
         [secret and secret.body.get("data", {}).get(key) for secret, key in read],
     ]
+    if not find_secret(tx, cluster, Purpose.CA):
+        parts.append(find_kubeconfig_ca(tx, cluster))
     return digest_values(*parts)
 
 

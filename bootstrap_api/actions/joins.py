@@ -32,6 +32,7 @@ class Awaited:
     token_is_supplied: bool = False
     not_before: datetime | None = None  # an older Node may be left from the host's last life
     last_node_uid: str = ""
+    ran_init: bool = False
 
 
 def await_node(tx: Transaction, cluster: Cluster, machine: Machine, configuration: Json) -> None:
@@ -51,15 +52,19 @@ def list_awaited(cluster: Cluster) -> list[Awaited]:
     machines = Machine.objects.filter(**own, awaited_since__isnull=False).order_by("id")
     columns = ("uid", "name", "awaited_since", "expected_node", "provider_id", "data_path", "last_node_uid")
     awaited = []
-    for uid, name, since, node_name, provider_id, path, last_node_uid in machines.values_list(*columns):
+    for row in machines.values_list(*columns, "served_at"):
+        uid, name, since, node_name, provider_id, path, last_node_uid, served_at = row
         assert since is not None
         token_id, supplied, born_at = tokens.get(uid, ("", False, None))
         # The first control plane has no older cluster behind it; a machine with its own data may be long up.
         not_before = since.replace(microsecond=0) if path and path != Path.INIT else None
         if born_at and not supplied:
             not_before = born_at
+        ran_init = path == Path.INIT and bool(served_at)
         awaited.append(
-            Awaited(name, since, node_name, provider_id, token_id, supplied, not_before, last_node_uid)
+            Awaited(
+                name, since, node_name, provider_id, token_id, supplied, not_before, last_node_uid, ran_init
+            )
         )
     return awaited
 
@@ -112,6 +117,18 @@ def match_nodes(
             next((node for node in requested(machine) if node.name not in taken), None) if is_alone else None
         )
 
+    def as_founder(machine: Awaited) -> Node | None:
+        """`kubeadm init` uses no token, and its Node's name is often known only on the host."""
+        if not machine.ran_init:
+            return None
+        oldest = min(by_name.values(), key=lambda node: node.created_at, default=None)
+        joiners = {request.node_name for made in by_token.values() for request in made}
+        return (
+            if_free(machine, oldest)
+            if oldest and oldest.control_plane and oldest.name not in joiners
+            else None
+        )
+
     matches: dict[Awaited, Node] = {}
     taken = set(taken)
     for rule in (
@@ -119,6 +136,7 @@ def match_nodes(
         lambda machine: if_free(machine, by_provider.get(machine.provider_id)),
         lambda machine: if_free(machine, by_name.get(machine.node_name)),
         by_supplied_request,
+        as_founder,
     ):
         for machine in awaited:
             if machine not in matches and (node := rule(machine)):

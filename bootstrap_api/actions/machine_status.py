@@ -15,7 +15,7 @@ from bootstrap_api.actions.conditions import (
     set_initialization,
     set_status,
 )
-from bootstrap_api.actions.data import find_published
+from bootstrap_api.actions.data import find_published, require_own_data
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.stubs import BOOT_SUCCEEDED
 from bootstrap_api.actions.tokens import TOKEN_USABLE
@@ -42,7 +42,7 @@ def report_machine(
     _name_data_secret(machine, is_published)
     _watch_for_silence(tx, machine)
     report_wait(tx, machine, CONFIG_READY, offer)
-    machine.reason, message = _explain_join(machine, wait)
+    machine.reason, message = _explain_join(tx, machine, wait)
     is_new = set_condition(tx, machine, "Ready", bool(machine.joined_at), machine.reason, message)
     if is_new and wait and wait.is_fault:
         record_event(tx, machine, wait.reason, str(wait), warning=True)
@@ -106,15 +106,20 @@ def _watch_for_silence(tx: Transaction, machine: Machine) -> None:
             record_event(tx, machine, "BootSilent", message, warning=True)
 
 
-def _explain_join(machine: Machine, wait: Waiting | None) -> tuple[str, str]:
+def _explain_join(tx: Transaction, machine: Machine, wait: Waiting | None) -> tuple[str, str]:
     if machine.joined_at:
         return "NodeJoined", ""
     if wait:
         return wait.reason, str(wait)
+    if machine.own_data_secret:
+        try:
+            require_own_data(tx, machine)
+        except Waiting as missing:  # its Node is looked for all the same: the host may be long up
+            return missing.reason, str(missing)
     for type_ in (BOOT_SUCCEEDED, TOKEN_USABLE):
         if (trouble := find_condition(machine, type_)).get("status") == "False":
             return trouble["reason"], trouble["message"]
-    if machine.boot_result:
+    if machine.boot_result == "success":
         return (
             "WaitingForNode",
             "The host reported success. Its Node is looked for while the cluster can be reached.",

@@ -1,13 +1,14 @@
-"""What operators do to Machines and KubeadmConfigs."""
+"""What operators do to Machines."""
 
 from bootstrap_api import names
+from bootstrap_api.actions.cluster_status import is_paused
+from bootstrap_api.actions.configs import check_config_unused, config_named_by, find_user
 from bootstrap_api.actions.data import find_published, withdraw_data
 from bootstrap_api.actions.events import record_event, refer_to
 from bootstrap_api.actions.init_lock import release_init_lock
 from bootstrap_api.actions.joins import record_join
 from bootstrap_api.actions.machine_status import report_unused_config
-from bootstrap_api.actions.members import wake_fleet
-from bootstrap_api.actions.secrets import check_config_name
+from bootstrap_api.actions.members import find_config, wake_fleet
 from bootstrap_api.actions.stubs import withdraw_stub
 from bootstrap_api.actions.tokens import find_token, retire_token
 from bootstrap_api.actions.transaction import Transaction
@@ -16,23 +17,13 @@ from bootstrap_api.errors import AlreadyExists, Conflict
 from bootstrap_api.models import (
     ApiObject,
     Cluster,
-    Joiner,
     JoinToken,
     Json,
     KubeadmConfig,
     Machine,
-    MachinePool,
 )
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Path
-from bootstrap_api.schema import kubeadm_config
-
-
-def config_named_by(spec: Json, kind: str = "KubeadmConfig") -> str | None:
-    """The name in a machine spec's `configRef`, if that is to this kind."""
-    reference = spec["bootstrap"].get("configRef", {})
-    is_ours = reference.get("kind") == kind and reference.get("apiGroup") == kubeadm_config.SCHEMA.group
-    return reference["name"] if is_ours else None
 
 
 def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
@@ -42,8 +33,8 @@ def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
         raise AlreadyExists(f'Machine "{claimed.name}" was claimed under the name "{machine.name}"')
     was_own = "" if is_new else machine.own_data_secret
     own = bootstrap.get("dataSecretName", "")
-    if own == config_name and not is_new and not was_own:
-        own = ""  # the client sent back the name that the service had filled in
+    if own in (config_name, machine.config_name) and not is_new and not was_own:
+        own = ""  # the client sent back, or left in place, the name that the service had filled in
     if not is_new and (config_name, own) != (machine.config_name, was_own):
         _change_source(tx, machine)
     if config_name and config_name != machine.config_name:
@@ -79,13 +70,6 @@ def make_own_config(tx: Transaction, machine: Machine, content: Json) -> Kubeadm
     return config
 
 
-def check_config_unused(tx: Transaction, namespace: str, name: str) -> None:
-    if other := _find_user(tx, namespace, name):
-        raise AlreadyExists(
-            f'KubeadmConfig "{name}" is already used by {type(other).__name__} "{other.name}"'
-        )
-
-
 def write_machine_status(tx: Transaction, machine: Machine) -> None:
     """A client may report a join that the service cannot see."""
     if (node_name := machine.status.get("nodeRef", {}).get("name")) and not machine.joined_at:
@@ -97,7 +81,7 @@ def delete_machine(tx: Transaction, machine: Machine) -> None:
     """Its config, data and token go with it. The Cluster's keys stay."""
     _forget_data(tx, machine)
     _warn_of_etcd_member(tx, machine)
-    if machine.config_name and (config := tx.get(KubeadmConfig, machine.namespace, machine.config_name)):
+    if config := find_config(tx, machine):
         tx.delete(config)
     release_init_lock(tx, machine, "it was deleted")
     if machine.control_plane:
@@ -108,7 +92,7 @@ def delete_machine(tx: Transaction, machine: Machine) -> None:
 def reset_machine(tx: Transaction, machine: Machine) -> None:
     """The host is being reinstalled. Needs the whole namespace; each call issues a new token."""
     cluster = tx.get(Cluster, machine.namespace, machine.cluster_name)
-    if (cluster and cluster.paused) or names.PAUSED in machine.annotations:
+    if is_paused(cluster, machine, find_config(tx, machine)):
         raise Conflict(f'Machine "{machine.name}" is paused, so it would get no new data. Unpause it first.')
     _forget_data(tx, machine)
     _warn_of_etcd_member(tx, machine)
@@ -127,7 +111,7 @@ def revoke_token(tx: Transaction, machine: Machine) -> None:
         raise Conflict(
             f'Machine "{machine.name}" has no join token: its data is not join data from this service.'
         )
-    config = tx.get(KubeadmConfig, machine.namespace, machine.config_name) if machine.config_name else None
+    config = find_config(tx, machine)
     token = find_token(tx, machine)
     if token.supplied if token else config and not needs.needs_token(config.spec):
         raise Conflict(
@@ -135,7 +119,8 @@ def revoke_token(tx: Transaction, machine: Machine) -> None:
             "never deletes. Delete that in the workload cluster."
         )
     retire_token(tx, machine)
-    withdraw_data(tx, machine)
+    if not machine.is_done:  # else its Node is still to be found
+        withdraw_data(tx, machine)
     machine.token_revoked = True
     record_event(tx, machine, "TokenRevoked", "The join token was revoked.")
     tx.wake(machine)
@@ -147,30 +132,12 @@ def has_undeleted_token(machine: Machine) -> bool:
     ).exists()
 
 
-def write_config(tx: Transaction, config: KubeadmConfig, stored: Json) -> None:
-    if not config.sealed:
-        check_config_name(tx, config.namespace, config.name)
-    config.assign(stored)
-    refresh_config(tx, config)
-
-
-def refresh_config(tx: Transaction, config: KubeadmConfig) -> None:
-    if user := _find_user(tx, config.namespace, config.name):
-        tx.wake(user)
-    else:
-        report_unused_config(tx, config)
-
-
-def delete_config(tx: Transaction, config: KubeadmConfig) -> None:
-    if user := _find_user(tx, config.namespace, config.name):
+def lose_config(tx: Transaction, config: KubeadmConfig) -> None:
+    """It is being deleted, and its Machine's data goes with it."""
+    if user := find_user(tx, config.namespace, config.name):
         if isinstance(user, Machine):
             _forget_data(tx, user)
         tx.wake(user)
-
-
-def _find_user(tx: Transaction, namespace: str, config_name: str) -> Joiner | None:
-    named = {"namespace": namespace, "config_name": config_name}
-    return tx.find(Machine, **named) or tx.find(MachinePool, **named)
 
 
 def _forget_data(tx: Transaction, machine: Machine) -> None:
@@ -186,12 +153,12 @@ def _change_source(tx: Transaction, machine: Machine) -> None:
             "Delete the Machine and make it anew."
         )
     _forget_data(tx, machine)
-    if machine.config_name and (config := tx.get(KubeadmConfig, machine.namespace, machine.config_name)):
+    if config := find_config(tx, machine):
         report_unused_config(tx, config)
 
 
 def _warn_of_etcd_member(tx: Transaction, machine: Machine) -> None:
-    if machine.control_plane and machine.joined_at:
+    if machine.control_plane and machine.is_done:
         tx.outcome.warnings.append(
             f'Machine "{machine.name}" is a control plane that has joined. Its etcd member '
             "remains until you remove it."

@@ -34,6 +34,10 @@ def wake_fleet(tx: Transaction, machine: Machine) -> None:
         tx.wake(fleet)
 
 
+def find_config(tx: Transaction, user: Joiner) -> KubeadmConfig | None:
+    return tx.get(KubeadmConfig, user.namespace, user.config_name) if user.config_name else None
+
+
 def find_by_host_name(tx: Transaction, namespace: str, name: str) -> Machine | None:
     """The Machine of that name, or else the one that was claimed under it."""
     return tx.get(Machine, namespace, name) or tx.find(Machine, namespace=namespace, host=name)

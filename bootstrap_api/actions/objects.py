@@ -4,9 +4,12 @@ from dataclasses import replace
 
 from bootstrap_api import names
 from bootstrap_api.actions import classes, history, locks, registry
-from bootstrap_api.actions.machines import config_named_by
+from bootstrap_api.actions.configs import config_named_by
 from bootstrap_api.actions.members import keys_of_name
+from bootstrap_api.actions.reachability import REACHABLE
 from bootstrap_api.actions.registry import Kind
+from bootstrap_api.actions.stubs import BOOT_SUCCEEDED
+from bootstrap_api.actions.tokens import TOKEN_USABLE
 from bootstrap_api.actions.topology_admission import Arriving
 from bootstrap_api.actions.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists, Conflict, Invalid, Refusal
@@ -15,6 +18,10 @@ from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.schema.kind import Admitted, conclude
 from bootstrap_api.schema.machine_naming import random_suffix
 from bootstrap_api.schema.paths import section
+from bootstrap_api.workload.transport import ANOTHER_CLUSTER
+
+# These record what a host or a cluster said, so no reconcile could work them out again.
+_OBSERVED = (BOOT_SUCCEEDED, TOKEN_USABLE, REACHABLE, ANOTHER_CLUSTER)
 
 
 def with_generated_name(document: Json) -> Json:
@@ -97,7 +104,9 @@ def update_object(tx: Transaction, kind: Kind, obj: ApiObject, stored: Json) -> 
 
 def update_status(tx: Transaction, kind: Kind, obj: ApiObject, status: Json) -> None:
     """What the service itself knows is written over the client's version again."""
-    obj.status = status
+    kept = [c for c in obj.status.get("conditions", []) if c["type"] in _OBSERVED]
+    given = [c for c in status.get("conditions", []) if c["type"] not in _OBSERVED]
+    obj.status = {**status, "conditions": [*given, *kept]} if kept or "conditions" in status else status
     tx.save(obj)
     kind.status_written(tx, obj)
 

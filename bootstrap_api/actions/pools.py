@@ -18,8 +18,9 @@ from bootstrap_api.actions.conditions import (
     set_initialization,
     set_status,
 )
+from bootstrap_api.actions.configs import check_config_unused, config_named_by
 from bootstrap_api.actions.credentials import provide_credential, revoke_credential
-from bootstrap_api.actions.data import report_size, store_data
+from bootstrap_api.actions.data import report_size, require_own_data, store_data
 from bootstrap_api.actions.events import record_event
 from bootstrap_api.actions.inputs import (
     add_discovery,
@@ -30,7 +31,7 @@ from bootstrap_api.actions.inputs import (
     require_config,
 )
 from bootstrap_api.actions.machine_status import CONFIG_READY, report_config, report_unused_config
-from bootstrap_api.actions.machines import check_config_unused, config_named_by
+from bootstrap_api.actions.members import find_config
 from bootstrap_api.actions.reachability import schedule_visit
 from bootstrap_api.actions.site import find_site
 from bootstrap_api.actions.transaction import Transaction
@@ -47,7 +48,7 @@ def write_pool(tx: Transaction, pool: MachinePool, stored: Json) -> None:
         if config_name:
             check_config_unused(tx, pool.namespace, config_name)
         _forget(tx, pool)
-        if config := _find_config(tx, pool):
+        if config := find_config(tx, pool):
             report_unused_config(tx, config)
     pool.assign(stored)
     pool.cluster_name, pool.config_name = pool.spec["clusterName"], config_name
@@ -58,13 +59,13 @@ def write_pool(tx: Transaction, pool: MachinePool, stored: Json) -> None:
 
 def delete_pool(tx: Transaction, pool: MachinePool) -> None:
     _forget(tx, pool)
-    if config := _find_config(tx, pool):
+    if config := find_config(tx, pool):
         tx.delete(config)
 
 
 def reset_pool(tx: Transaction, pool: MachinePool) -> None:
     """Replace its credential and delete its tokens, also those that were running out."""
-    if (cluster := tx.get(Cluster, pool.namespace, pool.cluster_name)) and is_paused(cluster, pool):
+    if is_paused(tx.get(Cluster, pool.namespace, pool.cluster_name), pool, find_config(tx, pool)):
         raise Conflict(f'MachinePool "{pool.name}" is paused, so it would get no new data. Unpause it first.')
     _forget(tx, pool)
     record_event(tx, pool, "Reset", "The pool's credential and tokens were replaced.")
@@ -87,18 +88,16 @@ def reconcile_pool(tx: Transaction, pool: MachinePool) -> None:
     if not tx.holds_namespace:
         tx.wake_later(pool)
         return
-    pool.due_at, config, wait = None, _find_config(tx, pool), None
+    pool.due_at, config, wait = None, find_config(tx, pool), None
     note_secrets_read(pool, config)
     try:
-        if not pool.own_data_secret:
+        if pool.own_data_secret:
+            require_own_data(tx, pool)
+        else:
             _provide_data(tx, pool, config)
     except Waiting as error:
         wait = _keep_or_withdraw(tx, pool, config, error)
     _report(tx, pool, config, wait)
-
-
-def _find_config(tx: Transaction, pool: MachinePool) -> KubeadmConfig | None:
-    return tx.get(KubeadmConfig, pool.namespace, pool.config_name) if pool.config_name else None
 
 
 def _provide_data(tx: Transaction, pool: MachinePool, config: KubeadmConfig | None) -> None:
@@ -115,7 +114,7 @@ def _provide_data(tx: Transaction, pool: MachinePool, config: KubeadmConfig | No
     if not cluster.initialized_at:
         raise waiting_for_control_plane(cluster)
     inputs = add_discovery(tx, cluster, inputs)
-    if (old := tokens.find_token(tx, pool)) and (half := _half_life(old)) and half <= tx.now:
+    if (old := tokens.find_token(tx, pool)) and (half := tokens.half_life(old)) and half <= tx.now:
         old.machine_uid, old.due_at = None, old.expires_at  # hosts that have it may still be booting
         tx.save(old)
         schedule_visit(tx, cluster, old.due_at or tx.now)
@@ -149,13 +148,9 @@ def _settle_delivery(
     return secret
 
 
-def _half_life(token: JoinToken) -> datetime | None:
-    return token.expires_at - tokens.time_to_live() / 2 if token.expires_at and not token.supplied else None
-
-
 def _note_token(tx: Transaction, pool: MachinePool, secret: Secret) -> None:
     token = tokens.find_token(tx, pool)
-    pool.due_at = _half_life(token) if token else None
+    pool.due_at = tokens.half_life(token) if token else None
     expires = token.expires_at.isoformat() if token and token.expires_at and pool.due_at else None
     secret.note(token={"id": token.token_id, "expires": expires} if token else None)
     tx.save(secret)

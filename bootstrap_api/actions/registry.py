@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootstrap_api import models
-from bootstrap_api.actions import classes, clusters, events, fleets, machines, pools, secrets
+from bootstrap_api.actions import (
+    classes,
+    clusters,
+    configs,
+    events,
+    fleets,
+    machines,
+    namespaces,
+    pools,
+    secrets,
+)
 from bootstrap_api.actions.topology_admission import Arriving, check_class, check_cluster
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import ApiObject, Json
@@ -50,7 +60,7 @@ class Kind:
 
 
 NAMESPACE = Kind(
-    namespace.SCHEMA, models.Namespace, clusters.write_namespace, delete=clusters.delete_namespace
+    namespace.SCHEMA, models.Namespace, namespaces.write_namespace, delete=namespaces.delete_namespace
 )
 SECRET = Kind(secret.SCHEMA, models.Secret, secrets.write_secret, delete=secrets.delete_secret)
 EVENT = Kind(
@@ -86,9 +96,9 @@ MACHINE = Kind(
 CONFIG = Kind(
     kubeadm_config.SCHEMA,
     models.KubeadmConfig,
-    machines.write_config,
-    machines.refresh_config,
-    machines.delete_config,
+    configs.write_config,
+    configs.refresh_config,
+    machines.lose_config,
     config_at=("spec",),
 )
 CONFIG_TEMPLATE = Kind(

@@ -24,6 +24,7 @@ def write_secret(tx: Transaction, secret: Secret, stored: Json) -> None:
     before = secret.body.get("data")
     secret.assign(stored)
     if before is None or before != secret.body.get("data"):
+        secret.generated_for = ""  # it is the client's now, and outlives its Cluster
         _wake_readers(tx, secret)
 
 

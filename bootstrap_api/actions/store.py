@@ -1,24 +1,11 @@
-"""The database as a whole: its connections, its failures, and deletions in batches."""
+"""The connection to the database: giving it back, and saying why it failed."""
 
 import sqlite3
-from collections.abc import Callable
-from typing import Any
 
-from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db import connection
 from psycopg.errors import DiskFull
 
-_BATCH = 500
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
-
-
-def delete_in_batches(
-    rows: QuerySet[Any], delete: Callable[[QuerySet[Any]], object] = QuerySet.delete
-) -> None:
-    """In the order of `rows`, and in transactions so short that no write waits long for one."""
-    while keys := list(rows.values_list("pk", flat=True)[:_BATCH]):
-        with transaction.atomic():
-            delete(rows.model._default_manager.filter(pk__in=keys))
 
 
 def is_disk_full(error: Exception) -> bool:

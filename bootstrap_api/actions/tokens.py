@@ -1,7 +1,5 @@
 """Join tokens: stored here, then made in the workload cluster, then served, and alive until used."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -31,8 +29,6 @@ LAPSE = timedelta(days=1)
 
 # Celery leaves a token alone this long, while the request that wants it is at work.
 _HEAD_START = timedelta(seconds=2)
-# A cluster that has just begun to hang can hold no more of a process's threads than this.
-_dialling: dict[object, threading.Semaphore] = defaultdict(lambda: threading.Semaphore(32))
 
 
 def time_to_live() -> timedelta:
@@ -41,6 +37,11 @@ def time_to_live() -> timedelta:
 
 def is_live(token: JoinToken, at: datetime) -> bool:
     return token.expires_at is not None and token.expires_at > at
+
+
+def half_life(token: JoinToken) -> datetime | None:
+    """When a pool replaces a generated token."""
+    return token.expires_at - time_to_live() / 2 if token.expires_at and not token.supplied else None
 
 
 def find_token(tx: Transaction, machine: Joiner) -> JoinToken | None:
@@ -100,18 +101,19 @@ def request_sync(tx: Transaction, cluster: Cluster, machine: Joiner, token: Join
     schedule_visit(tx, cluster, token.due_at)
 
     def dial() -> Step | None:
-        if cluster.uid in outcome.tried or not _dialling[cluster.uid].acquire(blocking=False):
+        if cluster.uid in outcome.tried:
             return None
         try:
-            found = sync_token(open_transport(access), token)
+            with (api := open_transport(access)).spare_slot() as is_free:
+                if not is_free:
+                    return None
+                found = sync_token(api, token)
         except WorkloadError as error:
             outcome.tried.add(cluster.uid)
             failure = error
             return locks.whole(cluster.namespace), lambda later: _record_failure(
                 later, cluster, machine, failure
             )
-        finally:
-            _dialling[cluster.uid].release()
 
         def record(later: Transaction) -> None:
             later.load(*keys_around(machine))
@@ -134,6 +136,8 @@ def sync_token(api: Transport, token: JoinToken) -> Found:
     value, expires_at = token.reveal(), (timezone.now() + time_to_live()).replace(microsecond=0)
     if token.machine_uid is None:
         return workload.delete_token(api, value)
+    if token.for_pool and (half := half_life(token)) and half > timezone.now():
+        expires_at = token.expires_at or expires_at  # only see that it is still there
     if token.supplied or token.refreshed_at:
         found = workload.extend_token(api, value, expires_at)
         if token.supplied or found.state is not State.ABSENT:
@@ -174,7 +178,8 @@ def lapse_token(tx: Transaction, seen: JoinToken) -> None:
         message = (
             "No Node joined within a day, so the token is no longer extended. Fetch the data to revive it."
         )
-        _report_unusable(tx, machine, "TokenLapsed", message)
+        if not (isinstance(machine, Machine) and machine.is_spare):  # a claim revives it, so nothing is amiss
+            _report_unusable(tx, machine, "TokenLapsed", message)
     else:
         token.lapses_at = tx.now + LAPSE
     tx.save(token)
@@ -219,7 +224,8 @@ def _record_refresh(tx: Transaction, token: JoinToken, found: Found) -> None:
         token.born_at = token.born_at or found.created_at
         token.refreshed_at, token.expires_at = tx.now, found.expires_at or tx.now + time_to_live()
         if is_rotated := token.for_pool and not token.supplied:
-            token.due_at = None  # its pool replaces it, so it is left to run out
+            check_at = tx.now + time_to_live() / 5
+            token.due_at = check_at if check_at < (half_life(token) or check_at) else None
         before = machine.status
         clear_condition(tx, machine, TOKEN_USABLE)
         if (

@@ -6,7 +6,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import Q
 from django.utils import timezone
 
-from bootstrap_api.actions import store
+from bootstrap_api.actions import pruning
 from bootstrap_api.actions.audit import prune_reads
 from bootstrap_api.actions.events import prune_events
 from bootstrap_api.actions.history import prune_history
@@ -26,7 +26,7 @@ def prune_if_due() -> None:
         prune_history()
         prune_events()
         prune_reads()
-        store.delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now()))
+        pruning.delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now()))
 
 
 def _take_turn(column: str, interval: timedelta) -> bool:

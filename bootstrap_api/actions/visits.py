@@ -4,7 +4,8 @@ Each step reads, dials with no transaction open, and then stores what it found.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -22,10 +23,12 @@ from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.models import Cluster, JoinToken, Machine
 from bootstrap_api.names import Purpose
 from bootstrap_api.workload import members
+from bootstrap_api.workload.tokens import Found
 from bootstrap_api.workload.transport import ANOTHER_CLUSTER, Transport, WorkloadError, open_transport
 
 _TOKENS_A_VISIT = 200
 _TOKEN_SECONDS = 3  # so that a visit ends within its lease
+_CALLS_AT_ONCE = 8  # one by one, a distant cluster could keep only a few thousand tokens alive
 _SLOW_NODE_POLL = timedelta(seconds=15)
 _RECENT = timedelta(minutes=30)
 _RETRY = timedelta(seconds=1), timedelta(seconds=10)
@@ -119,24 +122,30 @@ class _Visit:
             raise WorkloadError(ANOTHER_CLUSTER, message)
         with self._change() as (tx, cluster):
             if cluster.endpoint == self.cluster.endpoint and not cluster.paused:
+                cluster.note(strayInitData=True)  # no init data that is still unfetched can have started it
                 mark_initialized(tx, cluster, f"Found the control plane at {api.server}.")
 
     def _sync_tokens(self) -> None:
-        now, deadline = timezone.now(), time.monotonic() + _TOKEN_SECONDS
+        now = timezone.now()
         due = JoinToken.objects.filter(**self.own, due_at__lte=now).order_by("due_at")[:_TOKENS_A_VISIT]
-        lapsed, synced = [], []
-        try:
-            for token in list(due):
-                if token.machine_uid and token.lapses_at <= now and not self.cluster.paused:
-                    lapsed.append(token)
-                elif time.monotonic() < deadline:
-                    synced.append((token, tokens.sync_token(self._dial(), token)))
-        finally:  # what was done before a failure still counts
-            if lapsed or synced:
-                with self._change() as (tx, _):
-                    for token in lapsed:
-                        tokens.lapse_token(tx, token)
-                    tokens.record_syncs(tx, synced)
+        lapsed, wanted = list[JoinToken](), list[JoinToken]()
+        for token in due:
+            has_lapsed = token.machine_uid and token.lapses_at <= now and not self.cluster.paused
+            (lapsed if has_lapsed else wanted).append(token)
+        if lapsed:
+            with self._change() as (tx, _):
+                for token in lapsed:
+                    tokens.lapse_token(tx, token)
+        if not wanted:
+            return
+        synced, failed = _sync_many(self._dial(), wanted)
+        with self._change() as (tx, _):  # what was done before a failure still counts
+            # To the back of the queue, so that a token which always fails holds up no other.
+            for token, _failure in failed:
+                JoinToken.objects.filter(id=token.id, due_at=token.due_at).update(due_at=tx.now)
+            tokens.record_syncs(tx, synced)
+        if failed:
+            raise failed[0][1]
 
     def _look_for_nodes(self) -> None:
         if not (awaited := joins.list_awaited(self.cluster)):
@@ -158,6 +167,25 @@ class _Visit:
                     machine = tx.get(Machine, cluster.namespace, seen.name)
                     if machine and machine.awaited_since == seen.awaited_since:  # not reset meanwhile
                         joins.record_join(tx, machine, node.name, node.uid)
+
+
+def _sync_many(
+    api: Transport, wanted: Sequence[JoinToken]
+) -> tuple[list[tuple[JoinToken, Found]], list[tuple[JoinToken, WorkloadError]]]:
+    """Until the first failure, or until the time is up."""
+    synced, failed, deadline = [], list[tuple[JoinToken, WorkloadError]](), time.monotonic() + _TOKEN_SECONDS
+
+    def sync(token: JoinToken) -> None:
+        if not failed and time.monotonic() < deadline:
+            try:
+                synced.append((token, tokens.sync_token(api, token)))
+            except WorkloadError as failure:
+                failed.append((token, failure))
+
+    sync(wanted[0])  # alone, so that a cluster that hangs holds one thread
+    with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
+        list(pool.map(sync, wanted[1:]))
+    return synced, failed
 
 
 def _awaits_init(tx: Transaction, cluster: Cluster) -> bool:

@@ -60,6 +60,8 @@ class Route(APIView):
     parser_classes = ()
     content_negotiation_class = AlwaysJson
     metadata_class = None
+    # No HEAD: it would count as a fetch of data that nobody got.
+    http_method_names = ["get", "post", "put", "patch", "delete"]
 
     # An admin may always. These are the other roles that may.
     readers: Sequence[str] = ()
@@ -75,7 +77,7 @@ class Route(APIView):
 
     @property
     def is_read(self) -> bool:
-        return self.request.method in ("GET", "HEAD")
+        return self.request.method == "GET"
 
     def finalize_response(
         self, request: Request, response: HttpResponseBase, *args: Any, **kwargs: Any

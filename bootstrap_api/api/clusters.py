@@ -30,7 +30,7 @@ class Apply(Route):
         if options.dry_run:  # nothing was stored, so no data may be taken for real
             answers = [(machine, describe(machine)) for machine, _ in applied.machines]
         else:
-            answers = [fetch.await_bootstrap(answer, deadline) for answer in applied.machines]
+            answers = fetch.await_bootstraps(applied.machines, deadline)
         machines = [{"name": m.name, "bootstrap": present_bootstrap(bootstrap)} for m, bootstrap in answers]
         for member in applied.members:
             state = describe(member)

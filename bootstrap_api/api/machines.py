@@ -32,7 +32,7 @@ class MachineRoute(Route):
         return machine
 
     def wait_for(self, answer: fetch.Answer, deadline: float) -> fetch.Answer:
-        answer = fetch.await_bootstrap(answer, deadline)
+        [answer] = fetch.await_bootstraps([answer], deadline)
         permissions.check_data(self.caller, bootstrap := answer[1])
         if bootstrap.boot_url and bootstrap.message and bootstrap.message not in self.warnings:
             self.warnings.append(bootstrap.message)

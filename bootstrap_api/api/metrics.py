@@ -40,7 +40,7 @@ class Metrics(Route):
         )
         swept = _age(store.swept_at) if store.swept_at else math.inf
         yield _one("last_sweep_age_seconds", "Since a worker last looked for due work.", swept)
-        due = _age(measures.oldest_due_time() or timezone.now())
+        due = _age(oldest) if (oldest := measures.oldest_due_time()) else 0
         yield _one("work_overdue_seconds", "How long the oldest due Cluster or Machine has waited.", due)
 
 

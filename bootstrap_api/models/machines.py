@@ -98,6 +98,11 @@ class Machine(ApiObject):
         return self.host if self.host and not self.claimed_at_boot else self.name
 
     @property
+    def is_spare(self) -> bool:
+        """A fleet made it, and no host has it yet."""
+        return bool(self.fleet) and not self.claimed
+
+    @property
     def is_done(self) -> bool:
         """Its host needs no secret any more."""
         return bool(self.joined_at) or self.boot_result == "success"

@@ -100,7 +100,7 @@ def _same_items(stored: Any, gave: Any) -> bool:
 
 def _parse(annotation: Any) -> list[Object] | None:
     try:
-        losses = parse_json(annotation) if isinstance(annotation, str) else None
+        losses = parse_json(annotation.encode()) if isinstance(annotation, str) else None
     except Refusal:
         return None
     return losses if isinstance(losses, list) and all(map(_is_loss, losses)) else None

@@ -69,9 +69,9 @@ def annotation_key(text: str) -> str | None:
 
 def timestamp(text: str) -> str | None:
     try:
-        if _TIMESTAMP.fullmatch(text) and datetime.fromisoformat(text):
+        if _TIMESTAMP.fullmatch(text) and datetime.fromisoformat(text).astimezone(UTC):
             return None
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     return "must be a time such as 2026-01-31T12:00:00Z"
 
@@ -87,7 +87,7 @@ def encode_base64(content: str | bytes) -> str:
 def decode_base64(text: str) -> bytes | None:
     """Line breaks and spaces are allowed, as `base64` and YAML's folding put them in."""
     try:
-        return base64.b64decode("".join(text.split()), validate=True)
+        return base64.b64decode(b"".join(text.encode().split()), validate=True)
     except ValueError:
         return None
 

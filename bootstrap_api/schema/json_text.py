@@ -10,9 +10,9 @@ from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.yaml_stream import TOO_DEEP, TOO_MANY
 
-_MARKS = ",:[{"
-_START = re.compile(r"\s*+[\[{]")
-_TEXT_OR_EMPTY = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[\s*+\]|\{\s*+\}')
+_MARKS = b",:[{"
+_START = re.compile(rb"\W{0,3}?\s*+[\[{]")  # the first few bytes may be a BOM
+_TEXT_OR_EMPTY = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\[\s*+\]|\{\s*+\}')
 
 
 class NotJSON(Refusal):
@@ -23,11 +23,10 @@ class DuplicateKey(Refusal):
     pass
 
 
-def parse_json(data: bytes | str) -> Any:
+def parse_json(data: bytes) -> Any:
     try:
-        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data), "surrogatepass")
-        _check_count(text)
-        value = json.loads(text, object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite)
+        _check_count(data)
+        value = json.loads(data, object_pairs_hook=_mapping, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         raise NotJSON(f"line {error.lineno}, column {error.colno}: invalid JSON: {error.msg}") from None
     except UnicodeError:
@@ -40,13 +39,13 @@ def parse_json(data: bytes | str) -> Any:
     return value
 
 
-def _check_count(text: str) -> None:
+def _check_count(text: bytes) -> None:
     """Each key and value but the first follows one of four marks. Only a flood pays for the exact count."""
     if sum(map(text.count, _MARKS)) < limits.VALUES or not _START.match(text):
         return
-    bare = _TEXT_OR_EMPTY.sub("", text)
+    bare = _TEXT_OR_EMPTY.sub(b"", text)
     if sum(map(bare.count, _MARKS)) >= limits.VALUES:
-        depths = accumulate((mark in "[{") - (mark in "]}") for mark in bare[:100_000])
+        depths = accumulate((mark in b"[{") - (mark in b"]}") for mark in bare[:100_000])
         raise Refusal(f"the JSON is {TOO_DEEP}") if max(depths) > limits.NESTING else TooLarge(TOO_MANY)
 
 

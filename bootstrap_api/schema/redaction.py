@@ -1,6 +1,7 @@
 """What a viewer sees in place of anything that may be a secret."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from bootstrap_api.names import LAST_APPLIED
@@ -46,6 +47,17 @@ def redact(node: Node | None, value: Any) -> Any:
         else redact(_inner(node, name), item)
         for name, item in value.items()
     }
+
+
+def list_hidden(shown: Any, value: Any) -> Iterator[str]:
+    """The strings of `value` that are gone whole from `shown`, its redacted copy."""
+    if isinstance(value, str):
+        if shown == REDACTED:
+            yield value
+    elif isinstance(value, list | dict):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            is_kept = shown != REDACTED and (isinstance(shown, list) or key in shown)
+            yield from list_hidden(shown[key] if is_kept else REDACTED, value[key])
 
 
 def _inner(node: Node | None, name: str) -> Node | None:

@@ -67,7 +67,9 @@ def patch_template(target: Target, patches: Sequence[Object], sandbox: Sandbox) 
         try:
             for operation in _operations(patch, target, sandbox):
                 if (added := added + len(json.dumps(operation))) > limits.REQUEST_BYTES:
-                    raise Failed(f"the patches add more than {limits.OBJECT_LIMIT}")
+                    raise Failed(
+                        f"the patches add more than the limit of {limits.REQUEST_BYTES // limits.MIB} MiB"
+                    )
                 _apply(operation, document, target.schema.shape(target.version))
                 operations.append(operation)
         except Failed as failure:

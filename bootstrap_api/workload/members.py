@@ -10,11 +10,12 @@ from urllib.parse import urlencode
 from cryptography import x509
 
 from bootstrap_api.workload.access import read_cluster_ca
-from bootstrap_api.workload.transport import Transport, WorkloadError
+from bootstrap_api.workload.transport import Transport, WorkloadError, expecting_kubernetes
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _KUBELET_SIGNER = "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet"
 _PAGES = 200  # of 500 items: twenty times the Nodes that Kubernetes supports
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _TOKEN_USER, _NODE_USER = "system:bootstrap:", "system:node:"
 
 
@@ -24,6 +25,7 @@ class Node:
     uid: str
     created_at: datetime
     provider_id: str
+    control_plane: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,14 @@ class NodeRequest:
     issued: bool
 
 
+@expecting_kubernetes()
 def find_published_ca(api: Transport) -> str | None:
     """The CA in `kube-public/cluster-info`, or None until `kubeadm init` has got that far."""
     status, info = api.call("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info", expect=(404,))
     return None if status == 404 else read_cluster_ca(info.get("data", {}).get("kubeconfig", ""))
 
 
+@expecting_kubernetes()
 def list_nodes(api: Transport, *, with_provider_ids: bool) -> list[Node]:
     """A whole Node is tens of kilobytes, so only metadata is read unless provider IDs are wanted."""
     accept = "application/json" if with_provider_ids else _METADATA_ONLY
@@ -51,11 +55,13 @@ def list_nodes(api: Transport, *, with_provider_ids: bool) -> list[Node]:
             uid=item["metadata"].get("uid", ""),
             created_at=datetime.fromisoformat(item["metadata"]["creationTimestamp"]),
             provider_id=item.get("spec", {}).get("providerID", ""),
+            control_plane=_CONTROL_PLANE in item["metadata"].get("labels", {}),
         )
         for item in _list(api, "/api/v1/nodes", accept)
     ]
 
 
+@expecting_kubernetes()
 def list_node_requests(api: Transport) -> list[NodeRequest]:
     path, requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests", []
     for item in _list(api, path, "application/json", fieldSelector=_KUBELET_SIGNER):

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 from bootstrap_api.schema.formats import encode_base64, format_time
-from bootstrap_api.workload.transport import Transport, WorkloadError
+from bootstrap_api.workload.transport import Transport, WorkloadError, expecting_kubernetes
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
 # As Go reads it. Kubernetes takes any other expiration as past.
@@ -30,6 +30,7 @@ class Found:
     expires_at: datetime | None = None
 
 
+@expecting_kubernetes()
 def create_token(api: Transport, token: str, expires_at: datetime, description: str) -> Found:
     token_id, secret = token.split(".")
     data = {
@@ -57,6 +58,7 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
     return found
 
 
+@expecting_kubernetes()
 def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
     """Make the token last until `expires_at` at least. One that never expires is left so."""
     for _ in range(3):
@@ -76,6 +78,7 @@ def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
     raise WorkloadError("WorkloadUnreachable", f"Something else keeps changing a token at {api.server}.")
 
 
+@expecting_kubernetes()
 def delete_token(api: Transport, token: str) -> Found:
     if _read(api, token)[0] is State.LIVE:
         api.call("DELETE", _path(token), expect=(404,))

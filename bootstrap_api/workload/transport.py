@@ -9,6 +9,8 @@ import ssl
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,7 @@ ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
 _TIMEOUT = urllib3.Timeout(connect=2, read=5)
 _CERTIFICATE_LIFE = timedelta(hours=1)
 _SHORT_PAUSE = timedelta(seconds=1)  # a longer Retry-After is left to the next visit
+_SLOTS = 32
 _REPLY_BYTES = 64 * limits.MIB
 # OpenSSL's codes for a chain that does not lead to the trusted CA.
 _UNTRUSTED = {2, 7, 18, 19, 20, 21}
@@ -41,6 +44,16 @@ class WorkloadError(Exception):
     def __init__(self, reason: str, message: str, retry_after: timedelta | None = None) -> None:
         super().__init__(message)
         self.reason, self.retry_after = reason, retry_after
+
+
+@contextmanager
+def expecting_kubernetes() -> Iterator[None]:
+    """Around code that reads replies: a proxy, or the wrong server, may answer with JSON of any shape."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError):
+        message = "The Cluster's endpoint does not answer as an API server does. Check what listens there."
+        raise WorkloadError("WorkloadUnreachable", message) from None
 
 
 def may_dial(address: str) -> bool:
@@ -89,9 +102,20 @@ class Transport:
             ssl_context=_tls_context(access),
             server_hostname=access.server_name or None,
             timeout=_TIMEOUT,
-            maxsize=32,
+            maxsize=_SLOTS,
             retries=False,
         )
+        self._slots = threading.Semaphore(_SLOTS)
+
+    @contextmanager
+    def spare_slot(self) -> Iterator[bool]:
+        """Whether a request may dial. So a cluster that has just begun to hang holds only a few threads."""
+        is_free = self._slots.acquire(blocking=False)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self._slots.release()
 
     def call(
         self,

@@ -16,6 +16,7 @@ from tests.clients import (
     manifest,
     secret,
     work,
+    worker_fleet,
 )
 
 INFRASTRUCTURE = {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "MetalCluster", "name": "demo"}
@@ -227,3 +228,65 @@ def test_a_machine_that_throws_is_postponed_and_the_others_go_on(api, running, m
     assert not due.reconcile_next_batch()
     assert list(Machine.objects.exclude(due_at=None).values_list("name", flat=True)) == ["bad"]
     assert "broken" in caplog.text
+
+
+def test_an_unfetched_machine_follows_its_config_ref_to_another_config(api, running):
+    for document in (
+        manifest("KubeadmConfig", "w", {}),
+        manifest("KubeadmConfig", "other", {"verbosity": 7}),
+        machine("w"),
+    ):
+        api.create(document)
+    api.patch("Machine", "w", {"spec": {"bootstrap": {"configRef": {"name": "other"}}}})
+
+    assert "--v 7" in api.bootstrap("w")["data"]
+    assert api.get("Machine", "w")["spec"]["bootstrap"]["dataSecretName"] == "other"
+
+
+def test_missing_own_data_is_a_condition_until_its_secret_comes(api, running):
+    pool = worker_fleet("MachinePool")
+    pool["spec"]["template"]["spec"]["bootstrap"] = {"dataSecretName": "own"}
+    api.create(pool)
+    api.create(machine("w", bootstrap={"dataSecretName": "own"}))
+
+    def reasons():
+        return api.reason("Machine", "w"), api.reason("MachinePool", "md", "JoinDataReady")
+
+    assert reasons() == ("WaitingForSecret", "WaitingForSecret")
+    api.create(secret("own", value="#cloud-config"))
+    assert reasons() == ("WaitingForNode", "Ready")
+
+
+def test_an_exported_machine_says_how_to_get_data_again(api, running):
+    api.register("w")
+    exported = [manifest(kind, "w", api.get(kind, "w")["spec"]) for kind in ("KubeadmConfig", "Machine")]
+    api.delete("Machine", "w")
+
+    message = api.apply(*exported)["machines"][0]["bootstrap"]["message"]
+    assert "remove that field" in message and "Create it" not in message
+    api.patch("Machine", "w", {"spec": {"bootstrap": {"dataSecretName": None}}})
+    assert "kubeadm join" in api.bootstrap("w")["data"]
+
+
+def test_a_head_request_is_no_fetch(api, running):
+    api.create(manifest("KubeadmConfig", "w", {}))
+    api.create(machine("w"))
+    for url in (f"{SHORTCUTS}/machines/w/bootstrap-data", "/api/v1/namespaces/default/secrets/w"):
+        api.call("HEAD", url, expect=405)
+    assert Machine.objects.get(name="w").served_at is None
+
+
+def test_a_paused_config_refuses_a_reset(api, running):
+    data = api.register("w")["bootstrap"]["data"]
+    api.apply(manifest("KubeadmConfig", "workers", {}), worker_fleet("MachinePool"))
+    for name in ("w", "workers"):
+        api.patch("KubeadmConfig", name, {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}})
+
+    api.reset("w", expect=409)
+    api.call("POST", f"{SHORTCUTS}/machinepools/md/reset", expect=409)
+    assert api.bootstrap("w")["data"] == data
+
+
+def test_base64_with_a_no_break_space_is_refused_at_once(api, running):
+    file = {"path": "/a", "encoding": "base64", "content": "aGVs\u00a0bG8="}
+    assert "not base64" in api.create(manifest("KubeadmConfig", "w", {"files": [file]}), 422)["message"]

@@ -15,6 +15,7 @@ from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
     condition,
+    control_plane,
     files,
     key_secret,
     kubeadm,
@@ -233,3 +234,28 @@ def test_keys_that_a_request_had_no_time_for_are_due_at_once(api, monkeypatch):
     monkeypatch.setattr(change, "time", time)
     work()
     assert api.reason("Machine", "b") == "WaitingForNode"
+
+
+def test_a_ca_put_over_a_generated_one_outlives_the_cluster(api, cluster):
+    api.apply(control_plane())
+    work()
+    own = pki.generate_ca("kubernetes", 10, "ECDSA-P256")
+    api.apply({**key_secret("demo-ca", own), "type": "cluster.x-k8s.io/secret"})
+    api.delete("Cluster", "demo")
+
+    assert api.names("Secret") == ["demo-ca"]
+
+
+def test_another_ca_in_the_kubeconfig_renews_unfetched_data(api, cluster, workload):
+    wrong, right = (pki.generate_ca("kubernetes", 10, "ECDSA-P256").certificate for _ in range(2))
+    server, discovery = (
+        f"https://127.0.0.1:{workload.port}",
+        {"bootstrapToken": {"token": "abcdef." + "0" * 16}},
+    )
+    api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/adopt": "true"}}})
+    api.create(manifest("KubeadmConfig", "w", {"joinConfiguration": {"discovery": discovery}}))
+    api.create(machine("w"))
+    for ca in (wrong, right):
+        api.apply(secret("demo-kubeconfig", value=pki.build_kubeconfig("demo", server, ca, {"token": "t"})))
+
+    assert pki.ca_hashes(right)[0] in api.bootstrap("w")["data"]

@@ -343,3 +343,19 @@ def test_a_new_machine_cannot_take_the_name_of_a_claim(api, deployment):
     first = api.claim("h")
     api.create(machine("h"), expect=409)
     assert api.claim("h") == first
+
+
+def test_a_claim_takes_broken_spares_last(api, running):
+    api.apply(workers_template(), worker_fleet(replicas=3))
+    work()
+    first, second, _ = Machine.objects.exclude(fleet="").order_by("id")
+    api.delete("KubeadmConfig", first.name)
+    api.call("DELETE", f"{SHORTCUTS}/machines/{second.name}/token")
+
+    reasons = [api.claim(f"host-{number}")["bootstrap"]["reason"] for number in range(3)]
+    assert reasons == ["Ready", "WaitingForConfig", "TokenRevoked"]
+
+
+@pytest.mark.parametrize("after", ["9999-12-31T23:59:59-05:00", "0001-01-01T00:00:00+05:00"])
+def test_a_time_beyond_the_calendar_is_refused(api, cluster, after):
+    assert "rollout.after" in api.create(worker_fleet(rollout={"after": after}), 422)["message"]

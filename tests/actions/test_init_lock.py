@@ -3,17 +3,21 @@ import uuid
 import pytest
 from django.db import IntegrityError
 
+from bootstrap_api import pki
 from bootstrap_api.actions import locks
 from bootstrap_api.actions.change import change
 from bootstrap_api.actions.conditions import Waiting
 from bootstrap_api.actions.init_lock import acquire_init_lock
 from bootstrap_api.models import Cluster, InitLock, Machine
+from tests import clients
 from tests.clients import (
     QUICK_KEYS,
+    STUB,
     Host,
     at_once,
     condition,
     files,
+    key_secret,
     kubeadm,
     machine,
     manifest,
@@ -222,3 +226,35 @@ def test_the_holders_data_can_still_be_fetched_after_a_client_says_initialized(a
     api.create(machine("cp-0", control_plane=True))
     api.set_initialized()
     assert "InitConfiguration" in kubeadm(api.bootstrap("cp-0")["data"])
+
+
+def test_a_spare_machine_gives_the_lock_to_a_stub_host_that_calls(api, cluster):
+    api.apply(clients.control_plane())
+    work()
+    host = Host(api.claim("host-1", "KubeadmControlPlane/kcp", annotations=STUB)["bootstrap"])
+    work()
+
+    assert "kubeadm init" in host.get("data")
+    assert [m.host for m in Machine.objects.filter(data_path="init")] == ["host-1"]
+    assert api.claim("host-2", "KubeadmControlPlane/kcp")["bootstrap"]["reason"] == "WaitingForControlPlane"
+
+
+@pytest.mark.parametrize("is_claimed", [False, True])
+def test_only_a_spare_machine_gives_the_lock_to_a_registered_one(api, cluster, is_claimed):
+    api.apply(clients.control_plane())
+    work()
+    if is_claimed:
+        api.claim("host-1", "KubeadmControlPlane/kcp")
+
+    assert api.register("cp-x", "control-plane", config=QUICK_KEYS)["bootstrap"]["ready"] != is_claimed
+    work()
+    assert Machine.objects.get(data_path="init").host_name == ("host-1" if is_claimed else "cp-x")
+
+
+def test_unfetched_init_data_is_taken_back_when_the_service_finds_the_cluster_running(api, cluster, workload):
+    workload.start(ca := pki.generate_ca("kubernetes", 10, "ECDSA-P256"))
+    api.apply(key_secret("demo-ca", ca), clients.control_plane())
+    work()
+
+    assert api.reason("Cluster", "demo", "ControlPlaneInitialized") == "Initialized"
+    assert not Machine.objects.filter(data_path="init")

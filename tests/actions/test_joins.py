@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.clients import age_tokens, machine, manifest, token_in, work
+from tests.clients import QUICK_KEYS, age_tokens, machine, manifest, token_in, work
 from tests.stand_in import stamp
 
 OLD = timedelta(hours=1)
@@ -121,3 +121,22 @@ def test_tokens_stay_alive_when_nodes_cannot_be_listed(api, running):
     work()
     assert token in running.tokens()
     assert api.reason("Cluster", "demo", "WorkloadReachable") == "WorkloadRefused"
+
+
+@pytest.mark.parametrize(
+    ("control_plane", "has_joined_by_token", "reason"),
+    [(True, False, "NodeJoined"), (False, False, "WaitingForNode"), (True, True, "WaitingForNode")],
+)
+def test_the_first_control_plane_is_found_under_any_name(
+    api, cluster, workload, control_plane, has_joined_by_token, reason
+):
+    api.register("cp-0", "control-plane", config=QUICK_KEYS)
+    workload.start(api.key_pair("demo-ca"))
+    workload.add_node("a-later-one", control_plane=True)
+    workload.add_node("ip-10-0-0-7", age=timedelta(seconds=5), control_plane=control_plane)
+    if has_joined_by_token:
+        workload.add_request("abcdef.0123456789abcdef", "ip-10-0-0-7")
+    work()
+
+    assert api.reason("Machine", "cp-0") == reason
+    assert api.get("Machine", "cp-0")["status"].get("nodeRef") in (None, {"name": "ip-10-0-0-7"})

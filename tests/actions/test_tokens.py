@@ -8,8 +8,22 @@ import pytest
 from django.db import connection
 
 from bootstrap_api import pki
-from bootstrap_api.models import JoinToken
-from tests.clients import SHORTCUTS, age_tokens, at_once, condition, machine, manifest, token_in, work
+from bootstrap_api.actions.machine_states import with_state
+from bootstrap_api.models import JoinToken, Machine
+from tests.clients import (
+    SHORTCUTS,
+    STUB,
+    Host,
+    age_tokens,
+    at_once,
+    condition,
+    machine,
+    manifest,
+    token_in,
+    work,
+    worker_fleet,
+    workers_template,
+)
 from tests.stand_in import SECRETS, stamp
 
 OWN = "abcdef.0123456789abcdef"
@@ -258,3 +272,89 @@ def test_a_discovery_file_needs_no_token(api, running):
     config = {"joinConfiguration": {"discovery": {"file": {"kubeConfigPath": "/etc/d.conf"}}}}
     assert api.register("w", config=config)["bootstrap"]["ready"]
     assert running.requests == []
+
+
+def test_a_token_that_always_fails_holds_up_no_other(api, running):
+    first, second = (token_in(api.register(name)["bootstrap"]["data"]) for name in ("w0", "w1"))
+    running.before = lambda method, path: 403 if method == "DELETE" else None
+    running.join(first, "w0")
+    work()
+    work()
+    del running.secrets[f"bootstrap-token-{second[:6]}"]
+    age_tokens(timedelta(seconds=400))
+    api.register("w2")
+    work()
+    work()
+
+    assert second in running.tokens()
+    assert api.bootstrap("w2")["ready"]
+    assert api.reason("Cluster", "demo", "WorkloadReachable") == "WorkloadRefused"
+
+
+def test_a_visit_syncs_several_tokens_at_once(api, running):
+    for number in range(5):
+        api.register(f"w{number}")
+    running.secrets.clear()
+    age_tokens(timedelta(seconds=400))
+    together = threading.Barrier(4, timeout=4)  # the first goes alone
+    running.before = lambda method, path: method == "POST" and running.secrets and together.wait() and None
+    work()
+
+    assert len(running.secrets) == 5 and not together.broken
+
+
+@pytest.mark.parametrize("reply", [{"items": [{}]}, {"items": 1, "data": 1, "metadata": 1}])
+def test_a_reply_of_another_shape_is_a_condition(api, running, reply):
+    api.register("w0")
+    running.answer = lambda *_: (200, reply)
+    api.register("w1")
+    work()
+
+    failure = condition(api.get("Cluster", "demo"), "WorkloadReachable")
+    assert failure["status"] == "False" and "as an API server does" in failure["message"]
+
+
+def test_the_token_of_a_spare_machine_lapses_quietly_and_a_claim_revives_it(api, running):
+    api.apply(workers_template(), worker_fleet())
+    work()
+    age_tokens(timedelta(days=1, minutes=1))
+    work()
+    running.secrets.clear()
+
+    assert not JoinToken.objects.exclude(due_at=None)
+    assert {spare.state for spare in with_state(Machine.objects.exclude(fleet=""))} == {"ready"}
+    assert token_in(api.claim("host")["bootstrap"]["data"]) in running.tokens()
+
+
+def test_a_list_of_secrets_revives_a_lapsed_token(api, running):
+    token = token_in(api.register("w")["bootstrap"]["data"])
+    age_tokens(timedelta(days=1, minutes=1))
+    work()
+    running.secrets.clear()
+
+    assert "w" in api.names("Secret")
+    assert token in running.tokens()
+
+
+def test_a_pools_token_is_made_again_if_it_vanishes_but_lives_no_longer(api, running):
+    api.apply(manifest("KubeadmConfig", "workers", {}), worker_fleet("MachinePool"))
+    work()
+    [token] = running.tokens()
+    running.secrets.clear()
+    age_tokens(timedelta(seconds=200))
+    expiry = JoinToken.objects.get().expires_at
+    work()
+
+    assert running.tokens() == {token: f"{expiry:%Y-%m-%dT%H:%M:%SZ}"}
+
+
+def test_a_host_that_succeeded_still_joins_after_its_token_is_revoked(api, running):
+    host = Host(api.register("w", annotations=STUB)["bootstrap"])
+    host.get("data")
+    host.report({"result": "success"})
+    api.call("DELETE", f"{SHORTCUTS}/machines/w/token")
+    assert not running.tokens()
+    running.add_node("w")
+    work()
+
+    assert api.reason("Machine", "w") == "NodeJoined"

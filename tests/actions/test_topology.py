@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from django.db import connection
 
 from bootstrap_api.actions import access, topology
 from bootstrap_api.actions.classes import INLINE_TOPOLOGIES
@@ -422,7 +421,6 @@ def test_a_class_serves_other_namespaces(api):
     assert "team/edge" in api.delete("Namespace", "classes", 403).json()["message"]
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite runs one write at a time")
 @pytest.mark.parametrize("namespace", ["default", "team"])
 def test_a_new_cluster_cannot_slip_past_the_removal_of_its_worker_class(api, namespace):
     smaller = cluster_class(workers=workers(SECOND), patches=[])
@@ -438,7 +436,6 @@ def test_a_new_cluster_cannot_slip_past_the_removal_of_its_worker_class(api, nam
         assert [answer.get("code") for answer in answers].count(422) == 1
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite runs one write at a time")
 def test_a_class_and_a_cluster_that_arrive_at_once_find_each_other(api):
     for _ in range(8):
         Cluster.objects.all().delete()

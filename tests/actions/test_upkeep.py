@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from bootstrap_api import tasks
-from bootstrap_api.actions import store, upkeep
+from bootstrap_api.actions import pruning, upkeep
 from bootstrap_api.models import Event, Revision, SecretRead, Store
 
 
@@ -51,7 +51,7 @@ def test_a_backlog_is_deleted_in_short_transactions():
     SecretRead.objects.bulk_create(SecretRead() for _ in range(1200))
 
     with CaptureQueriesContext(connection) as queries:
-        store.delete_in_batches(SecretRead.objects.all())
+        pruning.delete_in_batches(SecretRead.objects.all())
 
     assert [query["sql"] for query in queries].count("COMMIT") == 3
     assert not SecretRead.objects.exists()

@@ -3,10 +3,18 @@
 import base64
 from urllib.parse import urlsplit
 
-from tests.clients import QUICK_KEYS, SHORTCUTS, manifest, secret, token_in, worker_fleet, workers_template
+from tests.clients import (
+    QUICK_KEYS,
+    SHORTCUTS,
+    STUB,
+    manifest,
+    secret,
+    token_in,
+    worker_fleet,
+    workers_template,
+)
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(1)</script>"
-STUB = {"bootstrap-api/delivery": "stub"}
 OUTPUT = """\
 [preflight] Running pre-flight checks
 [preflight] Some fatal errors occurred:

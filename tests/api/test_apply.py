@@ -1,8 +1,11 @@
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from bootstrap_api.actions import fetch
 from tests.clients import QUICK_KEYS, files, machine, manifest, secret
 
 MANIFEST = """\
@@ -156,3 +159,29 @@ def test_the_first_control_plane_in_the_stream_inits(api, cluster):
     ready = [m for m in api.apply(*documents)["machines"] if m["bootstrap"]["ready"]]
     assert [m["name"] for m in ready] == ["c"]
     assert "/etc/kubernetes/pki/ca.key" in files(ready[0]["bootstrap"]["data"])
+
+
+def test_a_stale_resource_version_is_a_conflict(api, cluster):
+    changed = api.patch("Cluster", "demo", {"spec": {"clusterNetwork": {"serviceDomain": "a.local"}}})
+    api.apply(cluster, expect=409)
+    assert api.apply(changed)["objects"][0]["spec"] == changed["spec"]
+
+
+def test_wait_gives_what_became_ready_behind_a_machine_that_did_not(api, running, monkeypatch):
+    documents = []
+    for name in ("w0", "w1"):
+        file = {"path": "/a", "contentFrom": {"secret": {"name": f"for-{name}", "key": "k"}}}
+        documents += [manifest("KubeadmConfig", name, {"files": [file]}), machine(name)]
+    pauses = []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 1:
+            api.create(secret("for-w1", k="v"))
+
+    monkeypatch.setattr(
+        fetch, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: time.monotonic() + 100 * len(pauses))
+    )
+
+    machines = api.apply(*documents, query="wait=250")["machines"]
+    assert [each["bootstrap"]["reason"] for each in machines] == ["WaitingForSecret", "Ready"]

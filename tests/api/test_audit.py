@@ -11,6 +11,7 @@ from bootstrap_api.actions import access
 from bootstrap_api.models import SecretRead
 from tests.clients import (
     SHORTCUTS,
+    STUB,
     Api,
     Host,
     machine,
@@ -20,8 +21,6 @@ from tests.clients import (
     worker_fleet,
     workers_template,
 )
-
-STUB = {"bootstrap-api/delivery": "stub"}
 
 
 def reads():

@@ -241,3 +241,15 @@ def test_a_pool_that_goes_over_to_its_own_data_ends_its_credential_and_token(api
     api.patch("MachinePool", "md", {"spec": {"template": {"spec": {"bootstrap": {"dataSecretName": "own"}}}}})
     host.get("data", 403)
     assert pool_data(api) == "mine" and running.tokens() == {} and "workers" not in api.names("Secret")
+
+
+def test_a_joined_host_reboots_from_the_network_with_the_template_gone(api, running):
+    api.apply(workers_template(), worker_fleet())
+    fleet = Host(api.call("GET", f"{SHORTCUTS}/machinedeployments/md").json()["bootstrap"])
+    before = fleet.get("hosts/h1/meta-data")
+    name = Machine.objects.get(host__startswith="@").name
+    api.patch("Machine", f"{name}/status", {"status": {"nodeRef": {"name": "h1"}}})
+    api.delete("KubeadmConfigTemplate", "workers")
+
+    assert fleet.get("hosts/h1/meta-data") == before
+    assert "kubeadm join" not in fleet.get("hosts/h1/user-data")

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 from datetime import timedelta
 
@@ -14,6 +15,7 @@ from bootstrap_api.models import InitLock, Machine
 from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
+    STUB,
     Api,
     Host,
     at_once,
@@ -27,7 +29,6 @@ from tests.clients import (
     work,
 )
 
-STUB = {"bootstrap-api/delivery": "stub"}
 CA = pki.generate_ca("bootstrap-api", 1, "ECDSA-P256")
 FAILURE = {"result": "failure", "step": "kubeadm", "exitCode": 1, "output": "boom"}
 
@@ -312,3 +313,38 @@ def test_a_failure_from_before_the_data_does_not_end_the_turn_that_follows(api, 
     first.get("data")
     assert second.waits_for() == "WaitingForTurn"
     assert api.reason("Machine", "cp-1") == "WaitingForNode"
+
+
+def test_a_status_write_keeps_a_failed_boot(api, running):
+    host = Host(api.register("w", annotations=STUB)["bootstrap"])
+    host.get("data")
+    host.report({"result": "failure", "step": "kubeadm", "exitCode": 1})
+    own = {"type": "Racked", "status": "True", "reason": "Up", "lastTransitionTime": "2026-01-01T00:00:00Z"}
+
+    written = api.patch("Machine", "w/status", {"status": {"conditions": [own]}})
+    assert (condition(written, "Ready")["reason"], condition(written, "Racked")["reason"]) == (
+        "BootFailed",
+        "Up",
+    )
+
+
+def test_a_report_hides_all_that_a_viewer_may_not_read_in_the_spec(api, running):
+    api.create(secret("s", k=base64.b64encode(b"vcenter hunter-1").decode()))
+    packed = base64.b64encode(gzip.compress(b"hunter-2")).decode()
+    config = {
+        "files": [
+            {"path": "/a", "encoding": "base64", "contentFrom": {"secret": {"name": "s", "key": "k"}}},
+            {"path": "/b", "encoding": "gzip+base64", "content": packed},
+            {"path": "/c", "content": 'login hunter-3\napi_key = "hunter-4"\nruntime = "containerd"\n'},
+        ],
+        "preKubeadmCommands": ["agent -p hunter-5", "/opt/setup.sh"],
+        "users": [{"name": "ops", "passwd": "hunter-6"}],
+    }
+    host = Host(api.register("w", annotations=STUB, config=config)["bootstrap"])
+    host.get("data")
+    hidden = "vcenter hunter-1, hunter-2, login hunter-3, bad key hunter-4\n+ agent -p hunter-5\nhunter-6\n"
+    kept = "/opt/setup.sh: containerd is not running"
+    host.report({"result": "failure", "step": "kubeadm", "exitCode": 1, "output": hidden + kept})
+
+    for kind in ("Machine", "Event"):
+        assert kept in (shown := json.dumps(api.get(kind))) and "hunter" not in shown

@@ -14,6 +14,7 @@ from bootstrap_api.render.inputs import KeyPair
 from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
+    STUB,
     VERSION,
     files,
     manifest,
@@ -26,7 +27,6 @@ from tests.clients import (
 from tests.e2e.conftest import require_programs
 from tests.e2e.service import until
 
-STUB = {"bootstrap-api/delivery": "stub"}
 TYPED = {
     "Secret content": "content-Zq81xWv0pLk3",
     "a password": "$6$salt$password0Rt5Yu7Io9",

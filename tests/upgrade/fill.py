@@ -13,6 +13,7 @@ from bootstrap_api.models import InitLock
 from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
+    STUB,
     Api,
     Host,
     manifest,
@@ -24,8 +25,6 @@ from tests.clients import (
     workers_template,
 )
 from tests.e2e.service import ROOT
-
-STUB = {"bootstrap-api/delivery": "stub"}
 
 
 def fill(workload):

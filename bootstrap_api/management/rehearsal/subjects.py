@@ -8,6 +8,7 @@ from bootstrap_api.actions.conditions import Waiting, find_condition
 from bootstrap_api.actions.fleet_status import MACHINES_CREATED
 from bootstrap_api.actions.inputs import require_config
 from bootstrap_api.actions.machines import assign_machine
+from bootstrap_api.actions.members import find_config
 from bootstrap_api.actions.transaction import Transaction
 from bootstrap_api.errors import Refusal
 from bootstrap_api.models import (
@@ -75,7 +76,7 @@ def find_specimen(tx: Transaction, subject: Subject) -> Specimen | None:
     cluster = require_cluster(tx, subject)
     if subject.own_data_secret:
         return None
-    config = require_config(subject, tx.get(KubeadmConfig, subject.namespace, subject.config_name or ""))
+    config = require_config(subject, find_config(tx, subject))
     return Specimen(cluster, subject, config, config)
 
 

@@ -98,8 +98,8 @@ def digest_inputs(
         find_options(config, machine, cluster),
         [secret and secret.body.get("data", {}).get(key) for secret, key in read],
     ]
-    if not find_secret(tx, cluster, Purpose.CA):
-        parts.append(find_kubeconfig_ca(tx, cluster))
+    if not find_secret(tx, cluster, Purpose.CA) and (ca := find_kubeconfig_ca(tx, cluster)):
+        parts.append(ca.certificate)
     return digest_values(*parts)
 
 

@@ -333,6 +333,7 @@ def test_a_list_of_secrets_revives_a_lapsed_token(api, running):
     running.secrets.clear()
 
     assert "w" in api.names("Secret")
+    work()
     assert token in running.tokens()
 
 

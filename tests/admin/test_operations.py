@@ -1,5 +1,6 @@
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
@@ -110,6 +111,7 @@ def test_a_viewer_can_only_look(actions, admin_client, viewer):
     assert not set(actions) & (links(viewer.get(url("w"))) | links(viewer.get(url("demo", Cluster))))
     assert (Revision.objects.count(), records()) == (revisions, ([], []))
 
+    create_permissions(Machine._meta.app_config, verbosity=0)
     User.objects.get(username="guest").user_permissions.add(Permission.objects.get(codename="change_machine"))
     assert [viewer.get(address).status_code for address in actions] == [200, 200, 403]
 

@@ -180,14 +180,25 @@ def test_a_machine_with_no_cluster_needs_attention(api, viewer):
     assert 'Cluster "absent" does not exist' in text(viewer.get(url("orphan")), "verdict")
 
 
-@pytest.mark.parametrize(
-    "time", ["0001-01-01T00:00:00+23:00", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"]
-)
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"])
 def test_a_condition_that_a_client_wrote_is_shown(api, cluster, viewer, time):
     odd = {"type": "Odd", "status": "Unknown", "reason": "Odd", "message": MARKUP, "lastTransitionTime": time}
     api.patch("Cluster", "demo/status", {"status": {"conditions": [odd]}})
 
     assert f"Odd: Unknown Odd {MARKUP}" in text(viewer.get(url("demo", Cluster)), "conditions")
+
+
+def test_a_time_that_no_page_could_show_is_refused(api, cluster):
+    odd = {
+        "type": "Odd",
+        "status": "True",
+        "reason": "Odd",
+        "lastTransitionTime": "0001-01-01T00:00:00+23:00",
+    }
+
+    refusal = api.patch("Cluster", "demo/status", {"status": {"conditions": [odd]}}, 422)
+
+    assert "status.conditions[0].lastTransitionTime" in refusal["message"]
 
 
 @pytest.mark.django_db

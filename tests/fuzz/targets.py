@@ -13,7 +13,7 @@ import yaml
 
 from bootstrap_api import names, pki
 from bootstrap_api.actions import registry
-from bootstrap_api.actions.reports import _scrub
+from bootstrap_api.actions.scrubbing import scrub
 from bootstrap_api.api.kube.protobuf import read_protobuf
 from bootstrap_api.api.selection import Place, Selection
 from bootstrap_api.errors import Refusal
@@ -239,6 +239,6 @@ def report(data):
     if re.search(r"\x1b\[[0-9;?]*[ -/]*§", text):  # the secret would itself be part of a terminal code
         return
     for secret in _HIDDEN:
-        scrubbed = _scrub(text.replace("§", secret), ["0123456789abcdef", "hunter2-hunter2"])
+        scrubbed = scrub(text.replace("§", secret), ["0123456789abcdef", "hunter2-hunter2"])
         assert "\0" not in scrubbed
         assert secret[-12:] not in scrubbed or secret[-12:] in text

@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= serve render fleets topology lists admin waiting tokens
 
+# The tests start many interpreters, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint bench dev
 
 run: .venv/runtime.stamp

@@ -68,10 +68,11 @@ class Service:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         if self.process:
             self.stop()
-            print(self.log.read_text(), end="", file=sys.stderr)
+            if failure or "PYTEST_CURRENT_TEST" in os.environ:  # pytest shows it for a failed test
+                print(self.log.read_text(), end="", file=sys.stderr)
 
     def launch(self, *arguments):
         command = [*self.program, "serve", "--bind", f"127.0.0.1:{self.port}", *arguments]

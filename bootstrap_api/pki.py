@@ -6,6 +6,7 @@ import secrets
 import string
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import yaml
 from cryptography import x509
@@ -63,6 +64,7 @@ def issue_admin_certificate(ca: KeyPair, user: str, life: timedelta) -> KeyPair:
     return _issue(ca, subject, life, [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
 
 
+@lru_cache(maxsize=32)
 def ca_hashes(bundle: str) -> tuple[str, ...]:
     """kubeadm's pins: the digest of each certificate's public key."""
     keys = (certificate.public_key() for certificate in _load_certificates(bundle))
@@ -176,7 +178,8 @@ def _general_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _load_certificates(bundle: str) -> list[x509.Certificate]:
+@lru_cache(maxsize=32)
+def _load_certificates(bundle: str) -> Sequence[x509.Certificate]:
     try:
         certificates = x509.load_pem_x509_certificates(bundle.encode())
         for certificate in certificates:  # both are parsed on first use

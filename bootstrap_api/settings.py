@@ -52,7 +52,7 @@ else:
         if FOLLOWS_KEY_FILE
         else CONNECTION_NAME + sealing.key_id(sealing.header_of(ENCRYPTION_KEYS[0])),
         "connect_timeout": 2,
-        "prepare_threshold": 2,  # for `actions.statements`; the ORM's queries are never prepared
+        "prepare_threshold": 1,  # for `actions.statements`; the ORM's queries are never prepared
         # A server whose host vanishes in mid-query is given up after ten seconds.
         "keepalives_idle": 5,
         "keepalives_interval": 1,

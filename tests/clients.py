@@ -3,6 +3,7 @@
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from threading import Barrier
 from urllib.parse import urlsplit
 
@@ -169,6 +170,19 @@ def age_tokens(by):
     """Move every token's times back, as if that much time had passed."""
     JoinToken.objects.update(**{name: F(name) - by for name in ("due_at", "expires_at", "lapses_at")})
     Cluster.objects.update(due_at=F("due_at") - by)
+
+
+@contextmanager
+def noting_statements():
+    """Each statement with its parameters. Django's own log has no text for a prepared one."""
+    statements = []
+
+    def note(execute, sql, parameters, *rest):
+        statements.append((sql, parameters))
+        return execute(sql, parameters, *rest)
+
+    with connection.execute_wrapper(note):
+        yield statements
 
 
 def at_once(act, arguments):

@@ -21,8 +21,9 @@ def pytest_runtest_makereport(item, call):
 
 
 def pytest_configure(config):
-    """The flush after each test would make Django's permissions again, which takes longer than most tests."""
+    """The flush after a test would outlast most tests: it makes permissions again, and TRUNCATE is slow."""
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    connection.ops.sql_flush = lambda _, tables, **__: [f'DELETE FROM "{table}"' for table in tables]
 
 
 @pytest.fixture

@@ -98,7 +98,11 @@ def _select(shapes: tuple[tuple[Model, tuple[str, ...]], ...]) -> str:
     columns, joins = [], []
     for number, (model, key) in enumerate(shapes):
         columns += [f't{number}."{column}"' for column in _fields(model)]
-        match = " AND ".join(f't{number}."{column}" = %s' for column in key)
+        # `|| ''` keeps the planner from serving another key with the first half of the index on names.
+        hidden = "" if "name" in key else "namespace"
+        match = " AND ".join(
+            f't{number}."{column}"' + (" || '' = %s" if column == hidden else " = %s") for column in key
+        )
         joins.append(f'LEFT JOIN "{model._meta.db_table}" t{number} ON {match}')
     return f"SELECT {', '.join(columns)} FROM (SELECT 1) AS one {' '.join(joins)}"
 

@@ -330,17 +330,17 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
                 "indexes": [
-                    models.Index(fields=["namespace", "fleet", "claimed", "id"], name="machine_fleet"),
+                    models.Index(fields=["fleet", "namespace", "claimed", "id"], name="machine_fleet"),
                     models.Index(
                         condition=models.Q(("control_plane", True)),
                         fields=["namespace", "cluster_name"],
                         name="machine_control_plane",
                     ),
                     models.Index(
-                        fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"
+                        fields=["cluster_name", "namespace", "awaited_since"], name="machine_cluster"
                     ),
                     models.Index(
-                        fields=["namespace", "cluster_name", "reason", "served_at", "id"],
+                        fields=["cluster_name", "namespace", "reason", "served_at", "id"],
                         name="machine_state",
                     ),
                     models.Index(
@@ -354,10 +354,10 @@ class Migration(migrations.Migration):
                 ],
                 "constraints": [
                     models.UniqueConstraint(fields=("namespace", "name"), name="machine_name"),
-                    models.UniqueConstraint(fields=("namespace", "config_name"), name="one_machine_a_config"),
+                    models.UniqueConstraint(fields=("config_name", "namespace"), name="one_machine_a_config"),
                     models.UniqueConstraint(
                         condition=models.Q(("host__isnull", False)),
-                        fields=("namespace", "host"),
+                        fields=("host", "namespace"),
                         name="machine_host",
                     ),
                     models.UniqueConstraint(
@@ -417,7 +417,7 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "constraints": [
                     models.UniqueConstraint(fields=("namespace", "name"), name="machinepool_name"),
-                    models.UniqueConstraint(fields=("namespace", "config_name"), name="one_pool_a_config"),
+                    models.UniqueConstraint(fields=("config_name", "namespace"), name="one_pool_a_config"),
                 ],
             },
         ),

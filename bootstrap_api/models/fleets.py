@@ -57,7 +57,7 @@ class MachinePool(Fleet):
     class Meta(Fleet.Meta):
         constraints = [
             *ApiObject.Meta.constraints,
-            models.UniqueConstraint(fields=["namespace", "config_name"], name="one_pool_a_config"),
+            models.UniqueConstraint(fields=["config_name", "namespace"], name="one_pool_a_config"),
         ]
 
     @property

@@ -11,7 +11,7 @@ from bootstrap_api.models.fleets import MachinePool
 
 def _unique_if_set(column: str, *within: str) -> models.UniqueConstraint:
     is_set = models.Q(**{f"{column}__isnull": False})
-    return models.UniqueConstraint(fields=[*within, column], condition=is_set, name=f"machine_{column}")
+    return models.UniqueConstraint(fields=[column, *within], condition=is_set, name=f"machine_{column}")
 
 
 class Machine(ApiObject):
@@ -60,21 +60,23 @@ class Machine(ApiObject):
     class Meta(ApiObject.Meta):
         constraints = [
             *ApiObject.Meta.constraints,
-            models.UniqueConstraint(fields=["namespace", "config_name"], name="one_machine_a_config"),
+            models.UniqueConstraint(fields=["config_name", "namespace"], name="one_machine_a_config"),
             _unique_if_set("host", "namespace"),
             _unique_if_set("boot_digest"),
         ]
+        # None that covers all rows starts with the namespace: while PostgreSQL takes the table for
+        # small, it would use that one for a name too, and so read the whole namespace.
         indexes = [
-            models.Index(fields=["namespace", "fleet", "claimed", "id"], name="machine_fleet"),
+            models.Index(fields=["fleet", "namespace", "claimed", "id"], name="machine_fleet"),
             models.Index(
                 fields=["namespace", "cluster_name"],
                 name="machine_control_plane",
                 condition=models.Q(control_plane=True),
             ),
-            models.Index(fields=["namespace", "cluster_name", "awaited_since"], name="machine_cluster"),
+            models.Index(fields=["cluster_name", "namespace", "awaited_since"], name="machine_cluster"),
             # The admin and the metrics count machines by state from this alone.
             models.Index(
-                fields=["namespace", "cluster_name", "reason", "served_at", "id"], name="machine_state"
+                fields=["cluster_name", "namespace", "reason", "served_at", "id"], name="machine_state"
             ),
             models.Index(
                 fields=["first_data_at"],

@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 
 from bootstrap_api.actions import fetch
-from tests.clients import QUICK_KEYS, SHORTCUTS, machine, manifest, token_in, work
+from tests.clients import QUICK_KEYS, SHORTCUTS, machine, manifest, noting_statements, token_in, work
 
 MACHINES = f"{SHORTCUTS}/clusters/demo/machines"
 TEMPLATE = manifest(
@@ -71,13 +71,7 @@ def test_wait_returns_the_data_once_it_is_ready(api, cluster, workload, monkeypa
 def test_a_registration_takes_a_fixed_number_of_queries(api, running):
     api.create(TEMPLATE)
     api.register("warm-up", configTemplate="workers")
-    statements = []
-
-    def note(execute, sql, *rest):
-        statements.append(sql[:90])
-        return execute(sql, *rest)
-
-    with connection.execute_wrapper(note):
+    with noting_statements() as statements:
         assert api.register("w", configTemplate="workers")["bootstrap"]["ready"]
-    queries = [sql for sql in statements if not sql.startswith("BEGIN")]
+    queries = [sql[:90] for sql, _ in statements if not sql.startswith("BEGIN")]
     assert len(queries) == {"postgresql": 10, "sqlite": 18}[connection.vendor], "\n".join(queries)

@@ -3,8 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from bootstrap_api import pki
@@ -13,7 +11,7 @@ from bootstrap_api.workload import members
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.tokens import State, create_token, extend_token
 from bootstrap_api.workload.transport import Transport, WorkloadError
-from tests.clients import age_tokens, work
+from tests.clients import age_tokens, noting_statements, work
 from tests.stand_in import SECRETS
 
 CA = pki.generate_ca("kubernetes", 1, "ECDSA-P256")
@@ -94,9 +92,9 @@ def test_a_visit_reads_its_tokens_and_their_machines_at_once(api, running):
         work()
         age_tokens(timedelta(seconds=440))
         running.requests.clear()
-        with CaptureQueriesContext(connection) as queries:
+        with noting_statements() as statements:
             work()
         assert sum(path.startswith(SECRETS) for _, path in running.requests) >= len(running.secrets)
-        return sum(query["sql"].startswith("SELECT") for query in queries)
+        return sum(sql.startswith("SELECT") for sql, _ in statements)
 
     assert reads_for("ab") == reads_for("cdef")

@@ -9,6 +9,11 @@ from bootstrap_api.server.postgres.pool import Pool
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def _configure_connection(self, connection: Any) -> bool:
+        """Only reads and writes by key are prepared, and planning one takes longer than running it."""
+        connection.execute("SET plan_cache_mode = force_generic_plan")
+        return bool(super()._configure_connection(connection))  # type: ignore[misc]
+
     @property
     def pool(self: Any) -> Any:
         """Django has no setting for the pool's class."""

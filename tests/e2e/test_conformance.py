@@ -5,10 +5,10 @@ import pytest
 pytestmark = [pytest.mark.outside, pytest.mark.usefixtures("tools")]
 
 
-@pytest.mark.parametrize("suite", ["cases", "exact", "admission", "topology"])
-def test_conforms(database_url, make_service, suite):
+def test_conforms(database_url, make_service):
     service = make_service(DATABASE_URL=database_url).start()
 
-    result = service.tool("conform.py", suite, "--wait", "30")
+    suites = ("admission", "topology", "exact", "cases")
+    results = [service.tool("conform.py", suite, "--wait", "30") for suite in suites]
 
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert [result.stdout + result.stderr for result in results if result.returncode] == []

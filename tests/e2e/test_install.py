@@ -36,8 +36,9 @@ def requirement(request, tmp_path):
 
 
 def test_readme_example_runs_when_installed(requirement, make_service, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--constraint", ROOT / "requirements.txt", requirement)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv")
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", requirement)
     (tmp_path / "examples").mkdir()
     # The service dials the endpoint, and 6443 may be a cluster of the developer's.
     (tmp_path / "examples/cluster.yaml").write_bytes(EXAMPLE.replace(b"6443", b"%d" % free_port()))

@@ -16,16 +16,17 @@ def assert_five_nodes_join(service, *arguments):
     assert "5 of 5 nodes joined" in result.stdout, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("data_format", ["cloud-config", "ignition"])
-def test_five_machines_form_a_cluster(database_url, make_service, data_format):
+def test_five_machines_form_a_cluster(database_url, make_service):
     service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
 
-    assert_five_nodes_join(service, "--format", data_format)
+    assert_five_nodes_join(service)
 
     assert "Traceback" not in service.log.read_text()
 
 
-def test_parts_that_share_only_postgres_and_redis(postgres_url, redis_url, make_service, tmp_path):
+def test_ignition_from_parts_that_share_only_postgres_and_redis(
+    postgres_url, redis_url, make_service, tmp_path
+):
     shared = {
         "DATABASE_URL": postgres_url,
         "CELERY_BROKER_URL": redis_url,
@@ -35,11 +36,11 @@ def test_parts_that_share_only_postgres_and_redis(postgres_url, redis_url, make_
     for part in ("worker", "beat"):
         make_service(**shared, BOOTSTRAP_API_DATA_DIR=str(tmp_path / part)).launch("--only", part)
 
-    assert_five_nodes_join(make_service(**shared).start("--only", "web"))
+    assert_five_nodes_join(make_service(**shared).start("--only", "web"), "--format", "ignition")
 
 
-def test_data_handed_out_before_a_long_outage_still_joins(database_url, make_service):
-    service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
+def test_data_handed_out_before_a_long_outage_still_joins(make_service):
+    service = make_service(BOOTSTRAP_API_TOKEN_TTL=TTL).start()
     applied = service.apply(EXAMPLE)
     worker = {"name": "worker-0", "role": "worker", "version": "v1.34.3", "configTemplate": "nodes"}
 

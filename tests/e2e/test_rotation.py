@@ -44,8 +44,8 @@ def secrets_of(service):
     return {item["metadata"]["name"]: item for item in service.request("GET", path("Secret")).json()["items"]}
 
 
-def test_the_key_file_is_rotated_with_no_restart(database_url, make_service, workload):
-    service = make_service(DATABASE_URL=database_url).start()
+def test_the_key_file_is_rotated_with_no_restart(make_service, workload):
+    service = make_service().start()
     start_cluster(service, workload)
     data, before = register(service, "w"), secrets_of(service)
     key_file = service.data / "encryption-key"

@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 from collections import namedtuple
+from functools import cache
 
 import pytest
 import yaml
@@ -409,7 +410,8 @@ def test_ignition_itself_accepts_marked_data(render):
 
 
 @pytest.mark.outside
-def test_published_templates(render):
+def test_published_templates(render, monkeypatch):
+    monkeypatch.setattr(pki, "_generate_key", cache(pki._generate_key))  # over 200 RSA keys take a minute
     runs = {
         path.stem: render(path.read_bytes(), "--placeholders") for path in shared("templates").glob("*.yaml")
     }

@@ -25,7 +25,7 @@ from tests.topology.classes import (
     published_class,
 )
 
-ROUNDS = 3
+ROUNDS = 5
 DEPLOYMENTS = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machinedeployments"
 
 
@@ -45,7 +45,7 @@ def print_published_classes(service: Service) -> None:
             name = path.name.partition(".")[0]
             namespace = f"{name}-{number}"
             times[name].append(timed_apply(service, published_class(name, namespace), namespace))
-            time.sleep(1)  # its keys are made in the background
+            time.sleep(3)  # its keys are made in the background
     for name, seconds in times.items():
         print(
             f"{name}: median {statistics.median(seconds) * 1000:.0f} ms, slowest {max(seconds) * 1000:.0f} ms"

@@ -19,17 +19,21 @@ if TYPE_CHECKING:
 else:
     ModelAdmin, RowPaginator = admin.ModelAdmin, Paginator
 
+_BY_NAME = ["namespace", "name"]
 _CHOICES = 40
 _FEW_MATCHES = 2000
 
 
 class KeysFirstPaginator(RowPaginator):
-    """Rows are wide, so the ones before the page are skipped by their keys alone."""
+    """Rows are wide, so the ones before the page are skipped by keys that the order's index holds."""
 
     def page(self, number: int | str) -> Page[Any]:
         page, rows = super().page(number), self.object_list
         assert isinstance(rows, QuerySet) and isinstance(page.object_list, QuerySet)
-        page.object_list = rows.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))
+        # Django adds the primary key to an order that is not unique.
+        columns = _BY_NAME if set(rows.query.order_by) == set(_BY_NAME) else ["pk"]
+        keys = [Q(**key) for key in page.object_list.values(*columns)]
+        page.object_list = rows.filter(Q(*keys, _connector=Q.OR)) if keys else rows.none()
         return page
 
 
@@ -85,7 +89,7 @@ class ListAdmin(ModelAdmin):
     list_display_links = None
     list_filter: ClassVar[list[Any]] = [BY_NAMESPACE]
     list_per_page = list_max_show_all = 50
-    ordering = ["namespace", "name"]
+    ordering = _BY_NAME
     paginator = KeysFirstPaginator
     search_fields = ["name"]
     search_help_text = "Name"

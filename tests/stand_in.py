@@ -103,11 +103,13 @@ class StandIn:
         data = {
             "token-id": token_id,
             "token-secret": secret,
+            "usage-bootstrap-authentication": "true",
             **({"expiration": expiration} if expiration else {}),
         }
         self._store(
             {
                 "metadata": {"name": f"bootstrap-token-{token_id}"},
+                "type": "bootstrap.kubernetes.io/token",
                 "data": {k: encode(v) for k, v in data.items()},
             }
         )

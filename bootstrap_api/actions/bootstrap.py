@@ -72,7 +72,7 @@ def _provide_data(tx: Transaction, machine: Machine, config: KubeadmConfig | Non
         stubs.settle_delivery(tx, cluster, machine, config)
     if machine.boot_result == "success" and machine.data_path == Path.INIT and not paused:
         mark_initialized(tx, cluster, f'Machine "{machine.name}" reported that kubeadm init succeeded.')
-    if _would_init_again(cluster, machine) and not paused:
+    if _would_init_again(cluster, machine):  # also in a pause, when data can still be fetched
         withdraw_data(tx, machine)
     if config and machine.data_path:
         if check_data(tx, cluster, machine, config, may_regenerate=not paused):

@@ -33,7 +33,7 @@ def write_machine(tx: Transaction, machine: Machine, stored: Json) -> None:
         raise AlreadyExists(f'Machine "{claimed.name}" was claimed under the name "{machine.name}"')
     was_own = "" if is_new else machine.own_data_secret
     own = bootstrap.get("dataSecretName", "")
-    if own in (config_name, machine.config_name) and not is_new and not was_own:
+    if config_name and own in (config_name, machine.config_name) and not is_new and not was_own:
         own = ""  # the client sent back, or left in place, the name that the service had filled in
     if not is_new and (config_name, own) != (machine.config_name, was_own):
         _change_source(tx, machine)
@@ -79,8 +79,8 @@ def write_machine_status(tx: Transaction, machine: Machine) -> None:
 
 def delete_machine(tx: Transaction, machine: Machine) -> None:
     """Its config, data and token go with it. The Cluster's keys stay."""
-    _forget_data(tx, machine)
     _warn_of_etcd_member(tx, machine)
+    _forget_data(tx, machine)
     if config := find_config(tx, machine):
         tx.delete(config)
     release_init_lock(tx, machine, "it was deleted")
@@ -94,8 +94,8 @@ def reset_machine(tx: Transaction, machine: Machine) -> None:
     cluster = tx.get(Cluster, machine.namespace, machine.cluster_name)
     if is_paused(cluster, machine, find_config(tx, machine)):
         raise Conflict(f'Machine "{machine.name}" is paused, so it would get no new data. Unpause it first.')
-    _forget_data(tx, machine)
     _warn_of_etcd_member(tx, machine)
+    _forget_data(tx, machine)
     machine.node_name, machine.joined_at, machine.token_revoked = "", None, False
     wake_fleet(tx, machine)
     record_event(tx, machine, "Reset", "The machine was reset for a reinstall of its host.")

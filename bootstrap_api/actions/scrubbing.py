@@ -53,6 +53,7 @@ def list_secrets(tx: Transaction, machine: Machine) -> list[str]:
     settings = secret_lines | set(filter(_NAMES_A_SECRET.match, typed_lines))
     values = {re.split(r"[:=]", line, maxsplit=1)[-1].strip(" \t\"',") for line in settings}
     known = secret_lines | typed_lines | values
+    known |= set(map(redact_text, known))  # a line may arrive with only one of its secrets hidden
     return sorted((text for text in known if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
@@ -62,6 +63,8 @@ def _lines(texts: list[str]) -> set[str]:
 
 def scrub(text: str, known: list[str]) -> str:
     text = _KEY_ENDS.sub(REDACTED, redact_text(_TERMINAL_CODES.sub("", text)))
+    starts = {text[at : at + _SHORTEST_SECRET] for at in range(len(text))}  # there may be a million lines
     for secret in known:
-        text = text.replace(secret, REDACTED)
+        if secret[:_SHORTEST_SECRET] in starts:
+            text = text.replace(secret, REDACTED)
     return _SECRET_RUNS.sub(REDACTED, text)

@@ -236,7 +236,7 @@ def _record_refresh(tx: Transaction, token: JoinToken, found: Found) -> None:
         ):
             tx.wake(machine)
     elif token.supplied:
-        message = "The workload cluster does not have the token that this config supplies. Create it there."
+        message = "The workload cluster does not accept the token that this config supplies. Create it there."
         _report_unusable(tx, machine, "SuppliedTokenMissing", message)
     elif machine.data_ready and not token.for_pool:
         token.expires_at = None

@@ -154,7 +154,7 @@ class _Visit:
             Machine.objects.filter(**self.own, joined_at__isnull=False).values_list("node_name", flat=True)
         )
         api, started = self._dial(), timezone.now()
-        # Nodes first: whatever request made one of them is then sure to be in the second list.
+        # Nodes first: the request that made a new one is then sure to be in the second list.
         nodes = members.list_nodes(api, with_provider_ids=any(machine.provider_id for machine in awaited))
         matches = joins.match_nodes(awaited, nodes, members.list_node_requests(api), taken)
         now = timezone.now()

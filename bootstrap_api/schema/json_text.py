@@ -11,7 +11,7 @@ from bootstrap_api.errors import Refusal, TooLarge
 from bootstrap_api.schema.yaml_stream import TOO_DEEP, TOO_MANY
 
 _MARKS = b",:[{"
-_START = re.compile(rb"\W{0,3}?\s*+[\[{]")  # the first few bytes may be a BOM
+_START = re.compile(rb"[\s\0\x80-\xff]*+[\[{]")  # with any BOM, and the zero bytes of UTF-16
 _TEXT_OR_EMPTY = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\[\s*+\]|\{\s*+\}')
 
 

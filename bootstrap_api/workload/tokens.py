@@ -11,6 +11,8 @@ from bootstrap_api.schema.formats import encode_base64, format_time
 from bootstrap_api.workload.transport import Transport, WorkloadError, expecting_kubernetes
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
+_TYPE = "bootstrap.kubernetes.io/token"
+_USAGE = "usage-bootstrap-authentication"
 # As Go reads it. Kubernetes takes any other expiration as past.
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:\d\d)")
 _PAST = datetime.min.replace(tzinfo=UTC)
@@ -20,7 +22,7 @@ class State(Enum):
     LIVE = "live"
     CREATED = "created"
     ABSENT = "absent"
-    ID_TAKEN = "id taken"  # the Secret of that name holds another token
+    ID_TAKEN = "id taken"  # the Secret of that name holds another token, or none that Kubernetes accepts
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
         "token-id": token_id,
         "token-secret": secret,
         "expiration": format_time(expires_at),
-        "usage-bootstrap-authentication": "true",
+        _USAGE: "true",
         "usage-bootstrap-signing": "true",
         "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
         "description": description,
@@ -45,7 +47,7 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
     body = {
         "apiVersion": "v1",
         "kind": "Secret",
-        "type": "bootstrap.kubernetes.io/token",
+        "type": _TYPE,
         "metadata": {"name": f"bootstrap-token-{token_id}"},
         "data": {key: encode_base64(value) for key, value in data.items()},
     }
@@ -60,13 +62,15 @@ def create_token(api: Transport, token: str, expires_at: datetime, description: 
 
 @expecting_kubernetes()
 def extend_token(api: Transport, token: str, expires_at: datetime) -> Found:
-    """Make the token last until `expires_at` at least. One that never expires is left so."""
+    """Make the token last until `expires_at` at least. An endless or immutable one is left so."""
     for _ in range(3):
         state, stored = _read(api, token)
         if state is not State.LIVE:
             return Found(state)
+        if not _authenticates(stored, token):
+            return Found(State.ID_TAKEN)
         current = _expiry(stored)
-        if current is None or current >= expires_at:
+        if current is None or current >= expires_at or stored.get("immutable"):
             return Found(state, _created_at(stored), current)
         patch = {
             "metadata": {"resourceVersion": stored["metadata"].get("resourceVersion")},
@@ -91,6 +95,12 @@ def _read(api: Transport, token: str) -> tuple[State, dict[str, Any]]:
         return State.ABSENT, stored
     is_ours = stored.get("data", {}).get("token-secret") == encode_base64(token.split(".")[1])
     return State.LIVE if is_ours else State.ID_TAKEN, stored
+
+
+def _authenticates(stored: dict[str, Any], token: str) -> bool:
+    """What the API server asks of a token's Secret, besides the token and its expiry."""
+    found = stored.get("type"), stored["data"].get("token-id"), stored["data"].get(_USAGE)
+    return found == (_TYPE, encode_base64(token.split(".")[0]), encode_base64("true"))
 
 
 def _path(token: str) -> str:

@@ -290,3 +290,13 @@ def test_a_paused_config_refuses_a_reset(api, running):
 def test_base64_with_a_no_break_space_is_refused_at_once(api, running):
     file = {"path": "/a", "encoding": "base64", "content": "aGVs\u00a0bG8="}
     assert "not base64" in api.create(manifest("KubeadmConfig", "w", {"files": [file]}), 422)["message"]
+
+
+def test_a_machine_that_loses_its_config_reference_can_still_be_written(api, running):
+    api.create(manifest("KubeadmConfig", "w", {}))
+    api.create(machine("w"))
+
+    api.patch("Machine", "w", {"spec": {"bootstrap": {"configRef": None}}})
+
+    labelled = api.patch("Machine", "w", {"metadata": {"labels": {"a": "b"}}})
+    assert labelled["spec"]["bootstrap"] == {"dataSecretName": "w"}

@@ -258,3 +258,15 @@ def test_unfetched_init_data_is_taken_back_when_the_service_finds_the_cluster_ru
 
     assert api.reason("Cluster", "demo", "ControlPlaneInitialized") == "Initialized"
     assert not Machine.objects.filter(data_path="init")
+
+
+def test_a_paused_holder_gets_no_init_data_once_the_cluster_is_up(api, cluster, workload):
+    api.register("cp-0", "control-plane", config=QUICK_KEYS)
+    api.apply(manifest("KubeadmConfig", "cp-1", QUICK_KEYS), machine("cp-1", True))
+    api.delete("Machine", "cp-0")
+    work()
+    api.patch("Machine", "cp-1", {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}})
+    workload.start(api.key_pair("demo-ca"))
+    work()
+
+    assert (api.bootstrap("cp-1")["ready"], api.reason("Machine", "cp-1")) == (False, "Paused")

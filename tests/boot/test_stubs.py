@@ -337,14 +337,23 @@ def test_a_report_hides_all_that_a_viewer_may_not_read_in_the_spec(api, running)
             {"path": "/b", "encoding": "gzip+base64", "content": packed},
             {"path": "/c", "content": 'login hunter-3\napi_key = "hunter-4"\nruntime = "containerd"\n'},
         ],
-        "preKubeadmCommands": ["agent -p hunter-5", "/opt/setup.sh"],
+        "preKubeadmCommands": ["agent -p hunter-5", "run --token=abc123 -p hunter-7", "/opt/setup.sh"],
         "users": [{"name": "ops", "passwd": "hunter-6"}],
     }
     host = Host(api.register("w", annotations=STUB, config=config)["bootstrap"])
     host.get("data")
     hidden = "vcenter hunter-1, hunter-2, login hunter-3, bad key hunter-4\n+ agent -p hunter-5\nhunter-6\n"
+    hidden += "+ run --token=abc123 -p hunter-7\n+ run --token=REDACTED -p hunter-7\n"
     kept = "/opt/setup.sh: containerd is not running"
     host.report({"result": "failure", "step": "kubeadm", "exitCode": 1, "output": hidden + kept})
 
     for kind in ("Machine", "Event"):
         assert kept in (shown := json.dumps(api.get(kind))) and "hunter" not in shown
+
+
+def test_deleting_a_control_plane_that_reported_success_warns_of_its_etcd_member(api, running):
+    plane = host(api, "cp-1", "control-plane")
+    plane.get("data")
+    plane.report({"result": "success"})
+
+    assert "etcd member" in api.delete("Machine", "cp-1").headers["Warning"]

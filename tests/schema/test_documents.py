@@ -177,3 +177,10 @@ def test_read_object_leaves_a_list_alone():
 def test_read_json_takes_no_yaml():
     with pytest.raises(Refusal, match="line 2, column 1: invalid JSON"):
         read_json(b"{\na: 1}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_json_values_are_counted_in_any_encoding(monkeypatch, encoding):
+    monkeypatch.setattr(limits, "VALUES", 5)
+    with pytest.raises(TooLarge):
+        read_json(' \r\n{"a": [1, 2, 3, 4, 5]}'.encode(encoding))

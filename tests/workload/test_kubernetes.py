@@ -98,3 +98,19 @@ def test_a_visit_reads_its_tokens_and_their_machines_at_once(api, running):
         return sum(sql.startswith("SELECT") for sql, _ in statements)
 
     assert reads_for("ab") == reads_for("cdef")
+
+
+def test_an_immutable_token_keeps_its_expiry(workload, transport):
+    workload.put_token(TOKEN, "2099-01-01T00:00:00Z")
+    workload.secrets["bootstrap-token-abcdef"]["immutable"] = True
+
+    assert extend_token(transport, TOKEN, WANTED).expires_at == datetime(2099, 1, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("part", ["type", "token-id", "usage-bootstrap-authentication"])
+def test_a_secret_that_kubernetes_would_not_accept_is_no_live_token(workload, transport, part):
+    workload.put_token(TOKEN)
+    stored = workload.secrets["bootstrap-token-abcdef"]
+    del (stored if part in stored else stored["data"])[part]
+
+    assert extend_token(transport, TOKEN, WANTED).state is State.ID_TAKEN

@@ -89,7 +89,7 @@ class ListAdmin(ModelAdmin):
     list_display_links = None
     list_filter: ClassVar[list[Any]] = [BY_NAMESPACE]
     list_per_page = list_max_show_all = 50
-    ordering = _BY_NAME
+    ordering = [*_BY_NAME]
     paginator = KeysFirstPaginator
     search_fields = ["name"]
     search_help_text = "Name"

@@ -12,6 +12,8 @@ from bootstrap_api.schema.formats import encode_base64
 from tests.clients import manifest
 from tests.e2e.service import until
 
+pytestmark = pytest.mark.outside
+
 CA = pki.generate_ca("the operator's", 1, "ECDSA-P256")
 PAIR = pki.issue_server_certificate(CA, ["127.0.0.1"], 1)
 OWN_CERTIFICATE = {"BOOTSTRAP_API_TLS_CERTIFICATE": PAIR.certificate, "BOOTSTRAP_API_TLS_KEY": PAIR.key}
@@ -38,7 +40,6 @@ def register_stub(service, url, verify):
     return bootstrap["bootURL"], "certificateAuthorities" in bootstrap["data"]
 
 
-@pytest.mark.outside
 def test_the_operators_certificate_is_served_and_its_ca_is_pinned(make_service, tmp_path):
     service = make_service(**OWN_CERTIFICATE, BOOTSTRAP_API_PUBLIC_CA=CA.certificate + CA.key)
     service.environment["BOOTSTRAP_API_PUBLIC_URL"] = service.url
@@ -50,7 +51,6 @@ def test_the_operators_certificate_is_served_and_its_ca_is_pinned(make_service, 
     assert ssl.get_server_certificate(("localhost", service.port), ca_certs=str(service.data / "ca.crt"))
 
 
-@pytest.mark.outside
 def test_behind_a_proxy_the_service_speaks_http_and_stubs_trust_the_system(make_service):
     service = make_service(BOOTSTRAP_API_BEHIND_PROXY="true", BOOTSTRAP_API_PUBLIC_URL="https://boot.example")
     service.launch()

@@ -12,6 +12,8 @@ import yaml
 from bootstrap_api import limits
 from tests.e2e.service import EXAMPLE, Service, until
 
+pytestmark = pytest.mark.outside
+
 NAMESPACES = "/api/v1/namespaces"
 
 
@@ -97,7 +99,6 @@ def test_port_in_use_is_one_line(running):
     assert f"Cannot listen on 127.0.0.1:{running.port}: Address already in use" in line
 
 
-@pytest.mark.outside
 def test_killed_children_are_started_again_and_sigterm_stops_all(make_service):
     service = make_service().start()
     first = service.descendants()
@@ -115,7 +116,6 @@ def test_killed_children_are_started_again_and_sigterm_stops_all(make_service):
     assert not any(map(is_running, second))
 
 
-@pytest.mark.outside
 def test_children_end_with_a_killed_supervisor(make_service):
     service = make_service().start()
     children = service.descendants()
@@ -126,7 +126,6 @@ def test_children_end_with_a_killed_supervisor(make_service):
     until(lambda: not any(map(is_running, children)), "the children to end")
 
 
-@pytest.mark.outside
 def test_new_public_url_gets_a_certificate_from_the_same_ca(make_service):
     first = make_service().start()
     ca, token = ((first.data / name).read_text() for name in ("ca.crt", "admin-token"))
@@ -142,7 +141,6 @@ def test_new_public_url_gets_a_certificate_from_the_same_ca(make_service):
     assert kubeconfig["users"][0]["user"]["token"] == token.strip()
 
 
-@pytest.mark.outside
 def test_two_first_starts_at_once_agree(make_service):
     one, other = make_service(), make_service()
     one.launch()
@@ -154,7 +152,6 @@ def test_two_first_starts_at_once_agree(make_service):
     assert read.text == written
 
 
-@pytest.mark.outside
 def test_wrong_or_missing_key_stops_the_start(make_service):
     service = make_service().start()
     service.stop()

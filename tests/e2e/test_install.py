@@ -25,30 +25,30 @@ def readme_curl_commands():
     return [line for line in blocks.replace("\\\n", "").splitlines() if line.startswith("curl ")]
 
 
-@pytest.fixture(params=["wheel", "git"])
-def requirement(request, tmp_path):
-    """What is committed, as pip is given it."""
-    if request.param == "git":
-        return f"git+{ROOT.as_uri()}"
+def test_readme_example_runs_when_installed_from_a_wheel_and_from_git(make_service, tmp_path):
     run("git", "clone", ROOT, tmp_path / "clone")
     run(sys.executable, "-m", "build", tmp_path / "clone")  # builds the sdist, and the wheel from that
-    return next(tmp_path.glob("clone/dist/*.whl"))
-
-
-def test_readme_example_runs_when_installed(requirement, make_service, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv")
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", requirement)
-    (tmp_path / "examples").mkdir()
+
+    sources = {"wheel": next(tmp_path.glob("clone/dist/*.whl")), "git": f"git+{ROOT.as_uri()}"}
+    for name, source in sources.items():
+        run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", source)
+        follow_readme(make_service, tmp_path / "venv/bin/bootstrap-api", tmp_path / name)
+        run(*pip, "uninstall", "--yes", "bootstrap-api")
+
+
+def follow_readme(make_service, program, home):
+    (home / "examples").mkdir(parents=True)
     # The service dials the endpoint, and 6443 may be a cluster of the developer's.
-    (tmp_path / "examples/cluster.yaml").write_bytes(EXAMPLE.replace(b"6443", b"%d" % free_port()))
-    service = make_service(program=[tmp_path / "venv/bin/bootstrap-api"], HOME=str(tmp_path))
+    (home / "examples/cluster.yaml").write_bytes(EXAMPLE.replace(b"6443", b"%d" % free_port()))
+    service = make_service(program=[program], HOME=str(home))
     del service.environment["BOOTSTRAP_API_DATA_DIR"]
-    service.data = tmp_path / ".local/share/bootstrap-api"
+    service.data = home / ".local/share/bootstrap-api"
     service.start()
 
     applied, data, worker = (
-        run("sh", "-c", command.replace(":8443", f":{service.port}"), cwd=tmp_path, env=service.environment)
+        run("sh", "-c", command.replace(":8443", f":{service.port}"), cwd=home, env=service.environment)
         for command in readme_curl_commands()
     )
 
@@ -57,3 +57,4 @@ def test_readme_example_runs_when_installed(requirement, make_service, tmp_path)
     assert json.loads(worker)["bootstrap"]["ready"] is False
     assert service.request("GET", "/admin/login/").ok
     assert service.request("GET", "/admin/static/admin/css/base.css").ok
+    service.stop()

@@ -14,14 +14,13 @@ TTL = "10"
 def assert_five_nodes_join(service, *arguments):
     result = service.tool("journey.py", "--tokens", TTL, *arguments)
     assert "5 of 5 nodes joined" in result.stdout, result.stdout + result.stderr
+    assert "Traceback" not in service.log.read_text()
 
 
 def test_five_machines_form_a_cluster(database_url, make_service):
     service = make_service(DATABASE_URL=database_url, BOOTSTRAP_API_TOKEN_TTL=TTL).start()
 
     assert_five_nodes_join(service)
-
-    assert "Traceback" not in service.log.read_text()
 
 
 def test_ignition_from_parts_that_share_only_postgres_and_redis(

@@ -76,6 +76,7 @@ class HostAdmin(ObjectAdmin):
             "machine": self.machine(host),
             "audit_url": links.list_url(AuditRecord, namespace=host.namespace, object=host.name),
             "ids": shown.get("ids", ()),
+            "ssh": shown.get("ssh"),
             "values": sorted(shown.get("values", {}).items()),
         }
 

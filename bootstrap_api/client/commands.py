@@ -32,18 +32,24 @@ def _machine(command: options.Callback) -> options.Callback:
 @click.option("--endpoint", metavar="HOST:PORT", help="Where nodes and the service reach the API server.")
 @click.option("--version", metavar="VERSION", help="The Kubernetes version, such as v1.37.4.")
 @click.option(
+    "--control-plane-host",
+    "control_plane_hosts",
+    metavar="DEST",
+    multiple=True,
+    help="An installed host, as ssh takes it. The only one is also the default endpoint. Repeatable.",
+)
+@click.option("--worker-host", "worker_hosts", metavar="DEST", multiple=True, help="Likewise, for a worker.")
+@click.option(
     "--control-planes",
     type=click.IntRange(1, limits.REPLICAS),
-    default=1,
     metavar="N",
     help="How many control planes: an odd number, 1 by default.",
 )
 @click.option(
     "--workers",
     type=click.IntRange(0, limits.REPLICAS),
-    default=2,
     metavar="N",
-    help="How many workers, 2 by default.",
+    help="How many workers, 2 by default where no host is given.",
 )
 @click.option("--virtual-ip", is_flag=True, help="Float the endpoint's address between the control planes.")
 @click.option(
@@ -73,6 +79,7 @@ def new(**arguments: Any) -> None:
     """Print the manifests of a new cluster on stock hosts.
 
     \b
+    bootstrap-api new demo --version v1.37.4 --control-plane-host root@a --worker-host root@b > demo.yaml
     bootstrap-api new demo --endpoint 10.0.0.10:6443 --version v1.37.4 > demo.yaml
     bootstrap-api new demo --from-kubeadm kubeadm.yaml > demo.yaml
     """

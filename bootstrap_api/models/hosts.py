@@ -35,7 +35,7 @@ class Host(ApiObject):
 
 
 class HostId(Row):
-    """One of a Host's `spec.ids`. Its name is the id in its canonical spelling."""
+    """One of a Host's `spec.ids` in its canonical spelling, or its `spec.ssh` as `ssh/PLACE`."""
 
     host_name = models.CharField(max_length=253)
 

@@ -1,9 +1,12 @@
-"""Keeps the index of Hosts by id. Writing it needs the whole namespace."""
+"""Keeps the index of Hosts by id and by SSH destination. Writing it needs the whole namespace."""
 
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Host, HostId, Json
+from bootstrap_api.schema.hosts.destinations import parse_destination
 from bootstrap_api.schema.hosts.ids import canonical_id
+
+_DESTINATION = "ssh/"  # no id has a slash
 
 
 def release_ids(tx: Transaction, host: Host, spec: Json) -> None:
@@ -20,14 +23,16 @@ def take_ids(tx: Transaction, host: Host, spec: Json) -> None:
         if (row := tx.get(HostId, host.namespace, id_)) is None:
             tx.save(HostId(namespace=host.namespace, name=id_, host_name=host.name))
         elif row.host_name != host.name:
-            raise Conflict(f'Host "{host.name}" has the id "{id_}", which belongs to Host "{row.host_name}".')
+            what = f'destination "{spec["ssh"]}"' if id_.startswith(_DESTINATION) else f'id "{id_}"'
+            raise Conflict(f'Host "{host.name}" has the {what}, which belongs to Host "{row.host_name}".')
 
 
 def are_disjoint(spec: Json, other: Json) -> bool:
-    """Returns whether both specs have ids, and none in common."""
+    """Returns whether both specs have ids or a destination, and none in common."""
     ours, theirs = _list_ids(spec), _list_ids(other)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
 def _list_ids(spec: Json) -> set[str]:
-    return set(map(canonical_id, spec.get("ids", ())))
+    destinations = [_DESTINATION + parse_destination(spec["ssh"]).place] if spec.get("ssh") else []
+    return {*map(canonical_id, spec.get("ids", ())), *destinations}

@@ -28,8 +28,9 @@ def _refuse_namesake(tx: Transaction, old: Host, spec: Json) -> None:
     was, new = (find_fleet(tx, old.namespace, key) for key in (old.fleet, spec["from"]))
     if was and not (new and new.cluster_name == was.cluster_name):
         raise Conflict(
-            f'Host "{old.name}" is in Cluster "{was.cluster_name}", and has other ids. Give this one another '
-            "name or namespace. If it is the same host, change its ids and its fleet one after the other."
+            f'Host "{old.name}" is in Cluster "{was.cluster_name}", and has other ids or another '
+            "destination. Give this one another name or namespace. If it is the same host, change those and "
+            "its fleet one after the other."
         )
 
 

@@ -10,6 +10,7 @@ import click
 from bootstrap_api import names
 from bootstrap_api.client.files import describe_file, parse_file, read_file
 from bootstrap_api.client.new.addon_ranges import compare_pod_ranges
+from bootstrap_api.client.new.hosts import find_endpoint_host, plan_hosts
 from bootstrap_api.client.new.kubeadm_file import read_kubeadm
 from bootstrap_api.client.new.manifests import list_manifests, write_manifests
 from bootstrap_api.client.new.plan import Plan
@@ -39,16 +40,23 @@ def print_manifests(
     kubeadm_files: Sequence[str],
     name: str,
     namespace: str | None,
-    control_planes: int,
-    workers: int,
+    control_planes: int | None,
+    workers: int | None,
+    control_plane_hosts: Sequence[str],
+    worker_hosts: Sequence[str],
     virtual_ip: bool,
     format: str,
 ) -> None:
+    control_planes = _count("--control-planes", control_planes, control_plane_hosts, usual=1)
+    workers = _count("--workers", workers, worker_hosts, usual=0 if control_plane_hosts else 2)
     plan = Plan(name, namespace, control_planes, workers, virtual_ip, is_ignition=format == "ignition")
     _read_options(plan, endpoint, version)
+    plan_hosts(plan, control_plane_hosts, worker_hosts)
     if kubeadm_files:
         documents = [document for file in kubeadm_files for document in parse_file(file, read_file(file))]
         take_over(read_kubeadm(documents), plan)
+    if control_plane_hosts and not (plan.endpoint or virtual_ip):
+        plan.endpoint = {"host": find_endpoint_host(control_plane_hosts), "port": _find_api_port(plan)}
     if plan.is_ignition:
         plan.control_plane, plan.worker = ({"format": format, **x} for x in (plan.control_plane, plan.worker))
     _check_plan(plan, is_from_file=bool(kubeadm_files))
@@ -69,6 +77,16 @@ def print_manifests(
         warn(advice)
     if not addons:
         tell("Nodes become Ready only with a network plugin. To have one applied, add --addon FILE.")
+
+
+def _count(option: str, given: int | None, hosts: Sequence[str], usual: int) -> int:
+    if hosts and given not in (None, len(hosts)):
+        raise click.UsageError(f"Leave out {option}: the hosts that you give are counted.")
+    return len(hosts) or (usual if given is None else given)
+
+
+def _find_api_port(plan: Plan) -> int:
+    return int(section(plan.control_plane, "initConfiguration", "localAPIEndpoint").get("bindPort", 6443))
 
 
 def _read_options(plan: Plan, endpoint: str | None, version: str | None) -> None:
@@ -116,6 +134,8 @@ def _check_plan(plan: Plan, *, is_from_file: bool) -> None:
             f"Kubernetes' repositories have no packages of {plan.version} for stock hosts. "
             "Give --version with a release from v1.24.0 on."
         )
+    if plan.hosts and plan.is_ignition:
+        raise click.UsageError("Ignition runs only at a host's first boot. Leave out --format, or the hosts.")
     if plan.virtual_ip and plan.is_ignition:
         raise click.UsageError(
             "--virtual-ip needs keepalived, which is not installed under Ignition. Use a load balancer."
@@ -125,14 +145,16 @@ def _check_plan(plan: Plan, *, is_from_file: bool) -> None:
     if plan.control_planes % 2 == 0 and not section(
         plan.control_plane, "clusterConfiguration", "etcd", "external"
     ):
-        raise click.UsageError("--control-planes must be odd, since etcd's quorum needs a majority.")
+        what = "The number of control planes" if plan.hosts else "--control-planes"
+        raise click.UsageError(f"{what} must be odd, since etcd's quorum needs a majority.")
+    if plan.hosts and not plan.workers:
+        plan.advice.append("With no worker, only pods that tolerate a control plane's taint will run.")
     if plan.control_planes > 1 and not plan.virtual_ip:
         advice = f"{format_endpoint(plan.endpoint)} must be a load balancer in front of the control planes."
         if not plan.is_ignition:
             advice += " If you have none, name a free address in their subnet and add --virtual-ip."
         plan.advice.append(advice)
-    port = section(plan.control_plane, "initConfiguration", "localAPIEndpoint").get("bindPort", 6443)
-    if port != plan.endpoint["port"] and not plan.virtual_ip:
+    if (port := _find_api_port(plan)) != plan.endpoint["port"] and not plan.virtual_ip:
         plan.advice.append(
             f"The API servers listen on port {port}. Forward port {plan.endpoint['port']} to it, or set "
             "localAPIEndpoint.bindPort in the control plane's initConfiguration and joinConfiguration."

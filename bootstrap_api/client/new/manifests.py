@@ -14,7 +14,7 @@ from bootstrap_api.schema.addons import cluster_resource_set
 from bootstrap_api.schema.clusters import cluster
 from bootstrap_api.schema.core import config_map
 from bootstrap_api.schema.fleets import kubeadm_control_plane, machine_deployment
-from bootstrap_api.schema.hosts import host_profile
+from bootstrap_api.schema.hosts import host, host_profile
 from bootstrap_api.schema.kind import Schema
 from bootstrap_api.schema.kubeadm import kubeadm_config_template
 from bootstrap_api.schema.nodes import Object
@@ -32,6 +32,10 @@ _ANNOTATIONS = {
     names.VIRTUAL_IP: "the endpoint's address floats between the control planes",
     names.IGNITION_VERSION: "only Flatcar reads the default, 2.3",
 }
+_AT_BOOT = (
+    "Hosts call the service while they boot, so it needs a BOOTSTRAP_API_PUBLIC_URL that they can reach."
+)
+_OVER_SSH = "Run `bootstrap-api up` on this file to make the cluster, and again after each edit."
 _CLOUD_INIT_PROFILE = (
     "Installs containerd and Kubernetes on a stock cloud image. Mirrors and a proxy go here, and so does "
     "your SSH key: cloudConfig: {ssh_authorized_keys: [KEY]}"
@@ -72,7 +76,7 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         **({names.IGNITION_VERSION: "3.3"} if plan.is_ignition else {}),
     }
     yield make(
-        "Hosts call the service while they boot, so it needs a BOOTSTRAP_API_PUBLIC_URL that they can reach.",
+        _OVER_SSH if plan.hosts else _AT_BOOT,
         cluster.SCHEMA,
         plan.name,
         {"labels": label, "annotations": annotations},
@@ -89,7 +93,7 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         spec=plan.profile,
     )
     yield make(
-        f"For each host: bootstrap-api machine add HOST --cluster {plan.name} --from {control_plane}",
+        _explain_fleet(plan, control_plane),
         kubeadm_control_plane.SCHEMA,
         control_plane,
         spec={
@@ -101,7 +105,7 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
     bootstrap = {"configRef": _refer(kubeadm_config_template.SCHEMA, workers)}
     machine = {"clusterName": plan.name, "version": plan.version, "bootstrap": bootstrap}
     yield make(
-        f"For each host: bootstrap-api machine add HOST --cluster {plan.name} --from {workers}",
+        _explain_fleet(plan, workers),
         machine_deployment.SCHEMA,
         workers,
         spec={"clusterName": plan.name, "replicas": plan.workers, "template": {"spec": machine}},
@@ -112,6 +116,8 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         workers,
         spec={"template": {"spec": plan.worker}},
     )
+    for each in plan.hosts:
+        yield make("", host.SCHEMA, each.name, spec={"from": each.fleet, "ssh": each.ssh})
     if not plan.addons:
         return
     stems = _name_addons([file for file, _ in plan.addons])
@@ -128,6 +134,12 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
     for stem, (_, text) in zip(stems, plan.addons, strict=True):
         comment = "An add-on, as it was given. A pod network in it must be the Cluster's."
         yield make(comment, config_map.SCHEMA, f"{plan.name}-{stem}", data={f"{stem}.yaml": text})
+
+
+def _explain_fleet(plan: Plan, fleet: str) -> str:
+    if plan.hosts:
+        return f"For another host, raise `replicas`, and add a Host that is from {fleet}."
+    return f"For each host: bootstrap-api machine add HOST --cluster {plan.name} --from {fleet}"
 
 
 def _name_addons(files: list[str]) -> list[str]:
@@ -171,4 +183,4 @@ def _write(manifest: Manifest) -> str:
 def _comment(text: str, bullet: str = "") -> str:
     first, others = f"# {bullet}", f"# {' ' * len(bullet)}"
     wrapper = textwrap.TextWrapper(_WIDTH, first, others, break_long_words=False, break_on_hyphens=False)
-    return wrapper.fill(escape_controls(text)) + "\n"
+    return "".join(f"{line}\n" for line in wrapper.wrap(escape_controls(text)))

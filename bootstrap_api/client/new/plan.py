@@ -1,8 +1,15 @@
 """What the manifests of a new cluster are to say."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bootstrap_api.schema.nodes import Object
+
+
+class PlannedHost(NamedTuple):
+    name: str
+    fleet: str  # as KIND/NAME
+    ssh: str
 
 
 @dataclass
@@ -19,6 +26,7 @@ class Plan:
     profile: Object = field(default_factory=dict)  # a HostProfile's spec
     control_plane: Object = field(default_factory=dict)  # a KubeadmConfig's spec, and so is the next
     worker: Object = field(default_factory=dict)
+    hosts: list[PlannedHost] = field(default_factory=list)
     addons: list[tuple[str, str]] = field(default_factory=list)  # each file's name and text
     losses: list[str] = field(default_factory=list)  # what a kubeadm file says and the manifests do not
     advice: list[str] = field(default_factory=list)

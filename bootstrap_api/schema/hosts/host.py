@@ -7,6 +7,7 @@ from itertools import chain, islice
 from bootstrap_api import limits
 from bootstrap_api.schema.conditions import CONDITIONS, OBSERVED_GENERATION
 from bootstrap_api.schema.hosts.addresses import find_address_doubts
+from bootstrap_api.schema.hosts.destinations import ssh_destination
 from bootstrap_api.schema.hosts.ids import host_id
 from bootstrap_api.schema.hosts.network import NETWORK, find_network_faults
 from bootstrap_api.schema.hosts.values import value_key, value_text
@@ -22,6 +23,7 @@ _SPEC = Record(
     {
         "from": required(Text(fleet_key)),
         "ids": ListOf(Text(host_id)),
+        "ssh": Text(ssh_destination),
         "values": MapOf(Text(value_text), value_key),
         "network": NETWORK,
         "approved": BOOLEAN,

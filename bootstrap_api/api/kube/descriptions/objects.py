@@ -114,6 +114,7 @@ DESCRIPTIONS = {
     "series.lastObservedTime": "When it last happened.",
     "Host.spec.from": "The fleet to claim a Machine of, as KIND/NAME.",
     "Host.spec.ids": "Its MAC addresses, DMI UUIDs and serial numbers, in any spelling.",
+    "Host.spec.ssh": "Where `bootstrap-api up` reaches it, as a destination of the system's ssh.",
     "Host.spec.values": "What {{ .host.values.KEY }} stands for in its Machine's config.",
     "Host.spec.network": "cloud-init's network-config, for a boot from the network.",
     "Host.spec.approved": "Lets the cluster's boot URL give it a control plane's data.",

@@ -39,6 +39,17 @@ def closed_network():
             _check(_libc.setns(outside.fileno(), _CLONE_NEWNET))
 
 
+@contextmanager
+def enter_network(path):
+    """Moves this thread into the namespace at `path`. A socket that it makes there stays there."""
+    with Path("/proc/thread-self/ns/net").open() as outside, path.open() as inside:
+        _check(_libc.setns(inside.fileno(), _CLONE_NEWNET))
+        try:
+            yield
+        finally:
+            _check(_libc.setns(outside.fileno(), _CLONE_NEWNET))
+
+
 def add_tap(name):
     run("ip", "tuntap", "add", name, "mode", "tap")
     run("ip", "link", "set", name, "master", BRIDGE, "up")

@@ -42,6 +42,7 @@ class Site:
     """Inside `with Site(...)`, this thread and all that it starts can reach only the bridge and loopback."""
 
     suite, host_class, program = SUITE, Guest, MANAGE
+    has_service = True
     build_image = staticmethod(build_image)
 
     def __init__(self, folder, programs):
@@ -64,17 +65,23 @@ class Site:
             self.mirror = self._cleanup.enter_context(mirror.Mirror(self.folder / "mirror"))
             for path, target in self._published.items():
                 self.mirror.publish(path, target)
-            self.service = Service(
-                self.folder, self.program, BOOTSTRAP_API_WORKLOAD_NETWORKS=f"{SUBNET},{SUBNET_6}"
-            )
-            self.service.url = f"https://{HOST}:{self.service.port}"
-            self._cleanup.enter_context(self.service)
-            self.restart_service()
+            if self.has_service:
+                self.serve()
             self._cleanup = self._cleanup.pop_all()
         return self
 
     def __exit__(self, *_):
         self._cleanup.close()
+
+    def keep(self, resource):
+        """Enters a context manager, which ends with the site."""
+        return self._cleanup.enter_context(resource)
+
+    def serve(self, **settings):
+        networks = {"BOOTSTRAP_API_WORKLOAD_NETWORKS": f"{SUBNET},{SUBNET_6}"}
+        self.service = self.keep(Service(self.folder, self.program, **networks, **settings))
+        self.service.url = f"https://{HOST}:{self.service.port}"
+        self.restart_service()
 
     def restart_service(self):
         """Starts it, once the processes of an earlier one have let go of the port."""
@@ -196,10 +203,13 @@ class Site:
         run(self.programs / "kubeadm", "init", "phase", "addon", "kube-proxy", *flags)
         return plane
 
+    def fetch_kubeconfig(self):
+        return self.call("GET", f"{_SHORTCUTS}/clusters/{CLUSTER}/kubeconfig").text
+
     @cached_property
     def workload(self):
         """An administrator's client of the workload cluster, from the kubeconfig that the service gives."""
-        kubeconfig = yaml.safe_load(self.call("GET", f"{_SHORTCUTS}/clusters/{CLUSTER}/kubeconfig").text)
+        kubeconfig = yaml.safe_load(self.fetch_kubeconfig())
         cluster, user = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]
         ca, identity = self.folder / "workload-ca.pem", self.folder / "workload-admin.pem"
         ca.write_bytes(base64.b64decode(cluster["certificate-authority-data"]))

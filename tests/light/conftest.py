@@ -2,13 +2,19 @@ import pytest
 
 from tests.guests.conftest import find_programs, pytest_runtest_makereport  # noqa: F401
 from tests.light.cgroups import can_make_cgroups
+from tests.light.laptop import LaptopSite
 from tests.light.site import LightSite
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(request, tmp_path):
     programs = find_programs()
     if not can_make_cgroups():
         pytest.skip("light hosts need writable cgroup v1 hierarchies")
-    with LightSite(tmp_path, programs) as site:
+    with (LaptopSite if "laptop" in request.fixturenames else LightSite)(tmp_path, programs) as site:
         yield site
+
+
+@pytest.fixture
+def laptop(site):
+    return site.laptop

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 
 from bootstrap_api.actions.clusters.versions import select_planes
 from bootstrap_api.actions.fleets.differences import Differences, gather_wanted, name_fields
+from bootstrap_api.actions.fleets.in_place import UPDATE
 from bootstrap_api.actions.machines.changes import Change
 from bootstrap_api.actions.machines.findings import list_findings
 from bootstrap_api.actions.store.conditions import Waiting
+from bootstrap_api.actions.store.operations import select_operations
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict
-from bootstrap_api.models import Cluster, Machine, NodeState
+from bootstrap_api.models import Cluster, Machine, NodeState, Phase
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema.formats import parse_version
 
@@ -34,6 +36,7 @@ def check_update(tx: Transaction, cluster: Cluster, found: Mapping[Machine, Diff
             raise Conflict(f"A running cluster cannot change {name_fields(fields)}. Take that edit back.")
         if differences.select(Change.VERSION):
             _check_version(machine, differences.wanted["version"], oldest)
+            _check_lowering(tx, cluster, machine, differences.wanted["version"])
         _check_settings(tx, cluster, machine)
 
 
@@ -52,6 +55,22 @@ def _check_version(machine: Machine, version: str, oldest_server: str) -> None:
         raise Conflict(
             f"{machine.title} is to run {version}, and an API server would stay at {oldest_server}. Raise "
             "the version of every control plane too, and give each of them an agent."
+        )
+
+
+def _check_lowering(tx: Transaction, cluster: Cluster, machine: Machine, version: str) -> None:
+    """Only an edit lowers a version: not an upgrade by hand, nor an old backup of the service."""
+    given = machine.applied["version"] if machine.applied else ""
+    seen = max(machine.kubelet_version or version, machine.server_version or version, key=parse_version)
+    if parse_version(seen) <= parse_version(version) or given not in ("", version):
+        return
+    # An Update that was given up may have raised the host, before its edit was taken back.
+    updates = select_operations(cluster).filter(type=UPDATE, finished_at__isnull=False).order_by("-id")
+    latest = next((each for each in tx.query(updates) if machine.name in (each.targets or ())), None)
+    if not latest or latest.phase == Phase.SUCCEEDED:
+        raise Conflict(
+            f"{machine.title} runs {seen}, which this service has not given it, and the manifests still ask "
+            f"for {version}. Raise their version to {seen}."
         )
 
 

@@ -158,6 +158,29 @@ def test_a_refusal_comes_once_and_before_any_host_is_touched(api, site, edit, wo
     assert read_status(api)["operations"] == [], "taking the edit back ends the failure"
 
 
+def test_a_host_that_is_ahead_of_unchanged_manifests_is_not_downgraded(site):
+    """That is how it looks after an upgrade by hand, or to a service that was restored from an old backup."""
+    site.workload.report_node("w-0", version="v1.33.9")
+    observe()
+    assert site.list_work() == {}
+    assert site.status()["phase"] == "Failed" and "Raise their version to v1.33.9" in site.status()["message"]
+
+
+def test_an_edit_lowers_the_patch_version_also_after_an_update_that_failed(site):
+    site.apply(workers_version="v1.33.2")
+    assert site.finish()["phase"] == "Succeeded"
+    site.apply()
+    while "kubelet" not in (values := site.list_work())["w-0"]:
+        for name in values:
+            site.succeed(name, values[name])
+    site.change_cluster("w-0", values["w-0"])
+    site.agents["w-0"].report(values["w-0"], "failure", "its own words")
+    observe()
+    site.apply(workers_version="v1.33.2")
+    assert site.finish()["phase"] == "Succeeded"
+    assert site.workload.nodes["w-0"]["status"]["nodeInfo"]["kubeletVersion"] == "v1.33.2"
+
+
 def test_a_change_of_the_clusters_networks_is_refused(api, site):
     api.patch("Cluster", "demo", {"spec": {"clusterNetwork": {"serviceDomain": "other.local"}}})
     assert site.list_work() == {} and "cannot change cluster.clusterNetwork" in site.status()["message"]

@@ -20,8 +20,8 @@ OnUnreadable = Callable[[WorkloadError], None]
 CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
-_KUBELET_SIGNER = "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet"
-_TOKEN_USER, NODE_USER = "system:bootstrap:", "system:node:"
+KUBELET_SIGNER = "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet"
+TOKEN_USER, NODE_USER = "system:bootstrap:", "system:node:"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _raise(failure: WorkloadError) -> NoReturn:
 @expecting_kubernetes()
 def list_node_requests(api: Transport, on_unreadable: OnUnreadable = _raise) -> list[NodeRequest]:
     found, unreadable = [], 0
-    for item in list_items(api, REQUESTS, "application/json", fieldSelector=_KUBELET_SIGNER):
+    for item in list_items(api, REQUESTS, "application/json", fieldSelector=KUBELET_SIGNER):
         try:
             found.append(_read_request(item))
         except SHAPE_ERRORS:
@@ -74,12 +74,12 @@ def _read_request(item: dict[str, Any]) -> NodeRequest | None:
     """Returns None for a request that was refused, or that no joining kubelet made."""
     user, status = item["spec"].get("username", ""), item.get("status") or {}
     is_refused = any(each["type"] in ("Denied", "Failed") for each in status.get("conditions") or [])
-    if is_refused or not user.startswith(_TOKEN_USER):
+    if is_refused or not user.startswith(TOKEN_USER):
         return None
     if not (name := _requested_node(item["spec"]["request"])):
         return None
     created_at = read_time(item["metadata"]["creationTimestamp"])
-    return NodeRequest(user.removeprefix(_TOKEN_USER), name, created_at, bool(status.get("certificate")))
+    return NodeRequest(user.removeprefix(TOKEN_USER), name, created_at, bool(status.get("certificate")))
 
 
 def _requested_node(request: str) -> str:

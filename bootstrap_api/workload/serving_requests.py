@@ -23,7 +23,7 @@ _UNREADABLE = (x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGen
 
 @dataclass(frozen=True)
 class ServingRequest:
-    """One that was made with a Node's own credential."""
+    """One that was made with a credential of this Node's."""
 
     name: str
     node_name: str
@@ -31,21 +31,31 @@ class ServingRequest:
     is_pending: bool
     item: dict[str, Any] = field(repr=False)
 
+    def read_signed(self) -> x509.CertificateSigningRequest | None:
+        """Returns what is to be signed, if its subject is this Node's and no more."""
+        with suppress(*SHAPE_ERRORS, *_UNREADABLE, UnsupportedAlgorithm):
+            request = x509.load_pem_x509_csr(base64.b64decode(self.item["spec"]["request"]))
+            subject = sorted((each.rfc4514_attribute_name, each.value) for each in request.subject)
+            if subject == [("CN", NODE_USER + self.node_name), ("O", _NODES)] and request.is_signature_valid:
+                return request
+        return None
+
     def read_names(self) -> list[str] | None:
         """Returns its DNS names and IP addresses, or None if it asks for more than a kubelet would."""
-        spec = self.item["spec"]
-        with suppress(*SHAPE_ERRORS, *_UNREADABLE, x509.ExtensionNotFound, UnsupportedAlgorithm):
-            request = x509.load_pem_x509_csr(base64.b64decode(spec["request"]))
-            names = list(request.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
-            subject = sorted((each.rfc4514_attribute_name, each.value) for each in request.subject)
-            if (
-                subject == [("CN", NODE_USER + self.node_name), ("O", _NODES)]
-                and {_SERVER_AUTH} <= set(spec["usages"]) <= _USAGES
-                and all(isinstance(each, x509.DNSName | x509.IPAddress) for each in names)
-                and request.is_signature_valid
-            ):
-                return [str(each.value) for each in names] or None
+        with suppress(*SHAPE_ERRORS, *_UNREADABLE, x509.ExtensionNotFound):
+            if (request := self.read_signed()) and {_SERVER_AUTH} <= set(
+                self.item["spec"]["usages"]
+            ) <= _USAGES:
+                names = list(request.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
+                if all(isinstance(each, x509.DNSName | x509.IPAddress) for each in names):
+                    return [str(each.value) for each in names] or None
         return None
+
+
+def read_request(item: dict[str, Any], node_name: str) -> ServingRequest:
+    metadata, is_pending = item["metadata"], not (item.get("status") or {}).get("conditions")
+    name, created_at = read_identifier(metadata["name"], 253), read_time(metadata["creationTimestamp"])
+    return ServingRequest(name, node_name, created_at, is_pending, item if is_pending else {})
 
 
 @expecting_kubernetes()
@@ -54,21 +64,14 @@ def list_serving_requests(api: Transport) -> list[ServingRequest]:
     found = []
     for item in list_items(api, REQUESTS, "application/json", fieldSelector=f"spec.signerName={_SIGNER}"):
         with suppress(*SHAPE_ERRORS):
-            metadata, spec = item["metadata"], item["spec"]
+            spec = item["spec"]
             if (
                 spec["signerName"] == _SIGNER
                 and spec["username"].startswith(NODE_USER)
                 and _NODES in spec["groups"]
             ):
-                is_pending = not (item.get("status") or {}).get("conditions")
                 found.append(
-                    ServingRequest(
-                        read_identifier(metadata["name"], 253),
-                        read_identifier(spec["username"].removeprefix(NODE_USER), 253),
-                        read_time(metadata["creationTimestamp"]),
-                        is_pending,
-                        item if is_pending else {},
-                    )
+                    read_request(item, read_identifier(spec["username"].removeprefix(NODE_USER), 253))
                 )
     return sorted(found, key=lambda each: (each.created_at, each.is_pending))
 

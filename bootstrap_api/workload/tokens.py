@@ -35,7 +35,13 @@ class Found:
 
 @expecting_kubernetes()
 def create_token(
-    api: Transport, token: str, expires_at: datetime, description: str, *, signs: bool = True
+    api: Transport,
+    token: str,
+    expires_at: datetime,
+    description: str,
+    *,
+    signs: bool = True,
+    group: str = "system:bootstrappers:kubeadm:default-node-token",
 ) -> Found:
     """Creates the token's Secret.
 
@@ -49,7 +55,7 @@ def create_token(
         "expiration": format_time(expires_at + lead),
         _USAGE: "true",
         **({"usage-bootstrap-signing": "true"} if signs else {}),
-        "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+        "auth-extra-groups": group,
         "description": description,
     }
     body = {

@@ -106,17 +106,17 @@ def write_kubeadm_config(
         return True
     if parse_version(live.version) < FIRST_WITH_ADMINS <= parse_version(version):
         # From 1.29 on, a control plane joins as a member of this group, which only init and upgrade bind.
-        _bind(api, ADMINS, "cluster-admin", "Group", ADMINS)
+        bind_role(api, ADMINS, "cluster-admin", "Group", ADMINS)
     patch = {"metadata": {"resourceVersion": live.resource_version}, "data": {_KEY: text}}
     return api.call("PATCH", _KUBEADM_CONFIG, patch, expect=(409,), content_type=MERGE_PATCH)[0] != 409
 
 
 def bind_kubelet_client(api: Transport) -> None:
     """Lets the API servers call the kubelets, for logs and exec. A repeat changes nothing."""
-    _bind(api, KUBELET_BINDING, "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client")
+    bind_role(api, KUBELET_BINDING, "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client")
 
 
-def _bind(api: Transport, name: str, role: str, kind: str, subject: str) -> None:
+def bind_role(api: Transport, name: str, role: str, kind: str, subject: str) -> None:
     binding = {
         "metadata": {"name": name},
         "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},

@@ -76,9 +76,7 @@ list_facts() {
     echo "kubelet $(kubelet --version | sed 's/.* //')"
     echo "containerd $(containerd --version | cut -d ' ' -f 3)"
     ! needs_reboot || echo 'reboot yes'
-    for file in apiserver apiserver-etcd-client apiserver-kubelet-client front-proxy-client etcd/peer etcd/server; do
-        echo "certificate $(sed -n '/-END/q; /-BEGIN/!p' "/etc/kubernetes/pki/$file.crt" | tr -d '\n')"
-    done
+    list_certificates
 } 2>/dev/null
 
 report_facts() {
@@ -132,6 +130,7 @@ see_work_through() {
         done
     done
     while :; do
+        report_facts # so that the service judges the result by what the host has now
         case $(post "$result&state=$(cat "$work/result")" "$work/report") in 204 | 403 | 409 | 413 | 422) return ;; esac
         sleep 2
     done

@@ -4,6 +4,7 @@ from tests.guests.conftest import find_programs, pytest_runtest_makereport  # no
 from tests.light.cgroups import can_make_cgroups
 from tests.light.laptop import LaptopSite
 from tests.light.site import LightSite
+from tests.light.upgrades import Keeper
 
 
 @pytest.fixture
@@ -18,3 +19,9 @@ def site(request, tmp_path):
 @pytest.fixture
 def laptop(site):
     return site.laptop
+
+
+@pytest.fixture
+def keeper(site):
+    """Its `create_cluster` makes a cluster with agents, from the manifests that `new` writes."""
+    return Keeper(site)

@@ -3,13 +3,14 @@
 from tests.guests import mirror
 from tests.guests.containerd import build_docker_repository
 from tests.guests.signing import build_key
-from tests.guests.site import Site
+from tests.guests.site import VERSION, Site
 from tests.light.host import LightHost
 from tests.light.image import SUITE, build_light_image
 
 
 class LightSite(Site):
     suite, host_class = SUITE, LightHost
+    version = VERSION  # at which a Keeper makes its cluster
     build_image = staticmethod(build_light_image)
 
     def __init__(self, folder, programs):

@@ -14,6 +14,7 @@ from tests.guests.site import VERSION, find_condition
 from tests.light.operator import ApiClient
 from tests.light.upgrades import (
     FILE,
+    LONGEST_OUTAGE,
     OLD_VERSION,
     RELEASE_0_2_0,
     Keeper,
@@ -27,7 +28,6 @@ pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 
 POLICY = "/etc/kubernetes/audit/policy.yaml"
 RULES = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: %s}]\n"
-LONGEST_OUTAGE = 10  # seconds, as the manual promises
 
 
 @pytest.fixture
@@ -62,17 +62,6 @@ def list_containers(keeper):
         for pod in keeper.get("pods --all-namespaces")
         for status in pod["status"].get("containerStatuses", ())
     }
-
-
-def assert_done(keeper, type_="Update"):
-    status = keeper.wait_for_end(type_)
-    assert status["phase"] == "Succeeded", status["message"]
-    assert not [node for node in keeper.get("nodes") if node["spec"].get("unschedulable")]
-    return status
-
-
-def find_machine(keeper, name):
-    return keeper.site.machine(keeper.list_machines()[name]["name"])
 
 
 @contextmanager
@@ -125,7 +114,7 @@ def test_five_hosts_are_upgraded_in_turn_and_a_bad_flag_reaches_only_one(site):
         site.service.process.kill()
         site.restart_service()
         keeper.look_everywhere()
-        assert_done(keeper)
+        keeper.assert_done()
     print(f"The API was away for at most {client.longest_outage:.1f} s.")
     assert client.longest_outage < LONGEST_OUTAGE and min(counts) >= 1
     assert keeper.list_versions() == {VERSION}
@@ -160,10 +149,10 @@ def test_five_hosts_are_upgraded_in_turn_and_a_bad_flag_reaches_only_one(site):
 
     with keeper.applying() as objects:
         find_api_server(objects)["extraArgs"][-1]["value"] = "json"
-    lost = find_machine(keeper, "cp-1")["metadata"]["name"]
+    lost = keeper.find_machine("cp-1")["metadata"]["name"]
     keeper.wait_until(lambda status: is_running(status, "UpdateControlPlane", lost) or "finishedAt" in status)
     hosts["cp-1"].reboot()
-    assert_done(keeper)
+    keeper.assert_done()
     assert all("--audit-log-format=json" in read_flags(host) for host in planes)
     assert "Traceback" not in site.service.log.read_text()
 
@@ -171,7 +160,7 @@ def test_five_hosts_are_upgraded_in_turn_and_a_bad_flag_reaches_only_one(site):
 def test_one_host_follows_each_kind_of_edit(site):
     keeper = Keeper(site)
     [host] = keeper.create_cluster(1, 0).values()
-    assert find_condition(find_machine(keeper, "cp-0"), "AgentConnected")["status"] == "True"
+    assert find_condition(keeper.find_machine("cp-0"), "AgentConnected")["status"] == "True"
 
     with keeper.edit(FILE) as objects:
         raise_version(objects, VERSION)
@@ -182,7 +171,7 @@ def test_one_host_follows_each_kind_of_edit(site):
     assert "MB free" in keeper.wait_for_end()["message"]
     assert host.run("rm /filler; kubeadm version -o short") == f"{OLD_VERSION}\n"
     keeper.run(f"bootstrap-api operation retry {keeper.find_latest()['metadata']['name']}")
-    assert_done(keeper)
+    keeper.assert_done()
     assert keeper.list_versions() == {VERSION} and POLICY in read_flags(host)
 
     keeper.kubectl("wait --for condition=Ready pods --all --all-namespaces --timeout 5m")
@@ -190,7 +179,7 @@ def test_one_host_follows_each_kind_of_edit(site):
     containers = list_containers(keeper)
     with keeper.applying() as objects:
         objects["HostProfile"]["spec"]["kubelet"] = {"maxPods": 77}
-    assert [step["name"] for step in assert_done(keeper)["steps"]] == ["UpdateKubelet"]
+    assert [step["name"] for step in keeper.assert_done()["steps"]] == ["UpdateKubelet"]
     assert keeper.read_kubelet_settings("cp-0")["maxPods"] == 77
     assert list_containers(keeper) <= containers
 
@@ -219,7 +208,7 @@ def test_one_host_follows_each_kind_of_edit(site):
         del profile["kubelet"]
         profile["kubeProxy"]["iptables"] = {"syncPeriod": "77s"}
         profile["mirrors"]["registries"]["more.example"] = ["http://192.0.2.1"]
-    assert_done(keeper)
+    keeper.assert_done()
     assert host.run("cat /etc/it*name; stat -c ' %a' /etc/it*name") == "cp-0 $HOME 600\n"
     assert host.read("/etc/instance") == "cp-0 {{ not_a_tag }}\n"
     assert '"level":"Metadata"' in keeper.kubectl("logs -n kube-system kube-apiserver-cp-0 --tail 50")
@@ -229,18 +218,18 @@ def test_one_host_follows_each_kind_of_edit(site):
     assert (settings["maxPods"], settings["imageGCHighThresholdPercent"]) == (110, 91)
     assert "syncPeriod: 77s" in keeper.kubectl("get configmap kube-proxy -n kube-system -o jsonpath={.data}")
     host.run("test -e /etc/containerd/certs.d/more.example/hosts.toml && test ! -e /ran")
-    differs = find_condition(find_machine(keeper, "cp-0"), "UpToDate")
+    differs = find_condition(keeper.find_machine("cp-0"), "UpToDate")
     assert differs["reason"] == "NeedsReinstall" and "postKubeadmCommands" in differs["message"]
 
     with keeper.applying() as objects:
         del objects["KubeadmControlPlane"]["spec"]["kubeadmConfigSpec"]["files"][1:]
-    assert_done(keeper)
+    keeper.assert_done()
     host.run("test ! -e /etc/instance; touch /run/reboot-required; systemctl restart bootstrap-api-agent")
     until(lambda: "RebootRequired" in keeper.run("bootstrap-api status demo"), "the host's request")
     keeper.run("bootstrap-api cluster reboot demo")
     until(lambda: host.has_shut_down, "the host to shut down", 300)
     host.reboot()
-    assert_done(keeper, "Reboot")
+    keeper.assert_done("Reboot")
     assert "RebootRequired" not in keeper.look_everywhere().partition("NAME")[0]
     print("The agent at rest:", host.run(AGENTS_MEMORY))
 
@@ -277,7 +266,7 @@ def test_hosts_that_an_earlier_release_made_get_the_agent_and_are_upgraded(site)
     with keeper.applying() as objects:
         raise_version(objects, VERSION)
         objects["HostProfile"]["spec"]["mirrors"]["containerd"] = containerd
-    assert_done(keeper)
+    keeper.assert_done()
     assert keeper.list_versions() == {VERSION}
     runtimes = {node["status"]["nodeInfo"]["containerRuntimeVersion"][:15] for node in keeper.get("nodes")}
     assert runtimes == {"containerd://2."}

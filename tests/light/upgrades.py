@@ -20,6 +20,7 @@ from tests.light.site import LightSite
 OLD_VERSION = "v1.33.4"
 FILE = f"{CLUSTER}.yaml"
 RELEASE_0_2_0 = "83848e58bb97672137fcc17986e5d61d189b7373"
+LONGEST_OUTAGE = 10  # seconds, as the manual promises
 LONG = 1800  # seconds, for a whole update
 
 
@@ -40,6 +41,8 @@ def build_release(folder, commit):
 
 
 class UpgradeSite(LightSite):
+    version = OLD_VERSION
+
     def __init__(self, folder, programs):
         super().__init__(folder, programs)
         old, published = Path(os.environ["KUBEADM_1_33"]).resolve().parent, self._published
@@ -56,7 +59,7 @@ class Keeper(Operator):
         site = self.site
         (self.folder / "network.yaml").write_text(site.read_network_plugin())
         endpoint = f"{VIRTUAL_IP}:6443 --virtual-ip" if control_planes > 1 else "192.0.2.11:6443"
-        options = f"--control-planes {control_planes} --workers {workers} --version {OLD_VERSION}"
+        options = f"--control-planes {control_planes} --workers {workers} --version {site.version}"
         self.run(f"bootstrap-api new {CLUSTER} --endpoint {endpoint} {options} --addon network.yaml >{FILE}")
         with self.applying() as objects:
             objects["HostProfile"]["spec"] = site.confine_profile(
@@ -86,7 +89,7 @@ class Keeper(Operator):
 
     def find_latest(self, type_="Update"):
         own = [each for each in self.list_operations() if each["spec"]["type"] == type_]
-        return max(own, key=lambda each: int(each["metadata"]["resourceVersion"]))
+        return max(own, key=lambda each: int(each["metadata"]["resourceVersion"]), default=None)
 
     def wait_for_end(self, type_="Update"):
         """Returns the latest operation's status once it has ended, and prints its steps."""
@@ -94,11 +97,21 @@ class Keeper(Operator):
         print(self.run(f"bootstrap-api operation show {operation['metadata']['name']}"))
         return operation["status"]
 
+    def assert_done(self, type_="Update"):
+        """Returns the latest operation's status once it has succeeded, and has left no cordon."""
+        status = self.wait_for_end(type_)
+        assert status["phase"] == "Succeeded", status["message"]
+        assert not [node for node in self.get("nodes") if node["spec"].get("unschedulable")]
+        return status
+
+    def find_machine(self, name):
+        return self.site.machine(self.list_machines()[name]["name"])
+
     def wait_until(self, test, type_="Update"):
         def find():
             time.sleep(0.5)
             operation = self.find_latest(type_)
-            return test(operation["status"]) and operation
+            return operation and test(operation["status"]) and operation
 
         return until(find, f"the {type_}", LONG)
 

@@ -48,7 +48,7 @@ def agent_step(
     """
 
     def run(work: Work) -> None:
-        id_ = digest_values(str(work.operation.uid), work.operation.planned_at, work.number)
+        id_ = identify_task(work)
         if not (task := work.machine.agent_task) or task["id"] != id_:
             _assign(work, id_, describe)
         elif task["state"] == FAILURE:
@@ -61,6 +61,10 @@ def agent_step(
     return Step(
         name, run, finish=lambda tx, work: _forget_task(tx, work.operation, work.machine), disturbs=disturbs
     )
+
+
+def identify_task(work: Work) -> str:
+    return digest_values(str(work.operation.uid), work.operation.planned_at, work.number)
 
 
 class AgentOperation(OperationType):

@@ -5,15 +5,18 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from bootstrap_api.render import yaml_text
 from bootstrap_api.render.bootstrap import check_inputs
 from bootstrap_api.render.describe import describe_config
 from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.render.host import File, Kubeadm
-from bootstrap_api.render.inputs import Inputs, Path, Profile, RenderError
+from bootstrap_api.render.inputs import Inputs, Path, Profile, RenderError, refuse_faults
 from bootstrap_api.render.installed.placeholders import Placeholders
 from bootstrap_api.render.jinja.scope import Budget
 from bootstrap_api.render.jinja.templates import write_jinja
+from bootstrap_api.render.kubeadm import translate_spec
 from bootstrap_api.render.parts import digest_part
 from bootstrap_api.render.profile.documents import amend_kubeadm
 from bootstrap_api.render.profile.flags import read_flags
@@ -25,6 +28,7 @@ Values = Mapping[str, str | bytes]
 
 _FILE = re.compile(r"config\.files\[(.*)\]", re.DOTALL)
 _KUBELET_FLAG = re.compile(r"config\.\w+\.nodeRegistration\.kubeletExtraArgs\[(.*)\]", re.DOTALL)
+_SIGNING = ("certificatesDir", "certificateValidityPeriodDays", "encryptionAlgorithm")
 _REGISTRY = "profile.mirrors.registries."
 _PROFILES_FLAGS = {"config-dir", "resolv-conf"}
 _CHOSEN_ON_THE_HOST = ("0.0.0.0", "::")  # for `node-ip`, under a virtual IP
@@ -32,6 +36,21 @@ _CHOSEN_ON_THE_HOST = ("0.0.0.0", "::")  # for `node-ip`, under a virtual IP
 
 def write_work(values: Values) -> str:
     return "".join(f"{name} {encode_base64(value)}\n" for name, value in values.items()) + "end\n"
+
+
+def write_renewal_config(settings: Mapping[str, Any], version: str) -> str:
+    """Writes what kubeadm reads of a clusterConfiguration to sign certificates. Raises RenderError."""
+    read = {key: settings[key] for key in _SIGNING if key in settings}
+    read["etcd"] = {"external": section(settings, "etcd", "external")}
+    read["featureGates"] = {
+        k: v for k, v in section(settings, "featureGates").items() if k == "PublicKeysECDSA"
+    }
+    found = translate_spec(Path.INIT, {"clusterConfiguration": read}, version)
+    refuse_faults(found.faults)
+    # Without these two, kubeadm would ask the internet for a version, and need a default route.
+    fixed = {"kubernetesVersion": version, "controlPlaneEndpoint": "127.0.0.1"}
+    kind = {"apiVersion": found.api_version, "kind": "ClusterConfiguration"}
+    return yaml_text.dump({**kind, **found.documents["ClusterConfiguration"], **fixed}, jinja=False)
 
 
 def find_path(field: str) -> str:

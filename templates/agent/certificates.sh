@@ -36,7 +36,7 @@ need_ca_key() {
     [ -s "$(find_pki)/ca.key" ] || fail "this host lacks the key of the cluster's CA, so it can sign no certificate."
 }
 
-# Renews a control plane's certificates and kubeconfigs, but the kubelet's. It needs no API server.
+# renew_leaves NAME...  Renews certificates and kubeconfigs, by kubeadm's names or `all`. It needs no API server.
 renew_leaves() {
     need_ca_key
     pki=$(find_pki)
@@ -49,7 +49,9 @@ renew_leaves() {
         [ ! -e "$kept/file" ] || replace_file "$kept/file" "$file"
     done
     note_activity kubeadm
-    kubeadm certs renew all --config "$work/values/renewal-config"
+    for leaf; do
+        kubeadm certs renew "$leaf" --config "$work/values/renewal-config"
+    done
     # kubeadm has left each of them only the first CA, while a rotation needs two.
     for file in $kubeconfigs; do
         edit_kubeconfig "$file" "s|\(certificate-authority-data:\).*|\1 $(base64 -w 0 "$pki/ca.crt")|"
@@ -101,7 +103,7 @@ renew_control_plane() {
     done >"$work/pods.new"
     [ -e "$work/pods" ] || mv "$work/pods.new" "$work/pods" # for `take_back`
     begin_watching containerd kubelet "$control_plane"
-    renew_leaves
+    renew_leaves all
     restart_control_plane
 }
 
@@ -110,7 +112,7 @@ renew_control_plane() {
 revive_control_plane() {
     running=''
     watch_programs containerd
-    renew_leaves
+    renew_leaves all
     restart_pods kube-apiserver etcd kube-controller-manager kube-scheduler
 }
 

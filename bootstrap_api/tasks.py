@@ -1,6 +1,7 @@
 """Celery's tasks. A message carries nothing and only says "look now": what is due is in the database."""
 
 import threading
+from collections.abc import Callable
 
 from cachetools import TTLCache, cached
 from celery import shared_task
@@ -20,12 +21,17 @@ _add_periodic_jobs = cached(TTLCache(1, ttl=30), lock=threading.Lock())(runner.a
 @database.logging_failure("The sweep")
 def sweep() -> None:
     clock.note_sweep()
+    start_due_work(run_jobs.apply_async)
+
+
+def start_due_work(start_thread: Callable[[], object]) -> None:
+    """Reconciles what is due. `start_thread` has `run_jobs` run elsewhere."""
     _add_periodic_jobs()  # at most twice a minute
     if not reconciles.is_anything_due():
         return
     # A job can spend seconds on a cluster that hangs, so each gets a thread of its own.
     for _ in range(runner.select_due()[: runner.RUNS_OF_A_TYPE].count()):
-        run_jobs.apply_async()
+        start_thread()
     if _reconciling.acquire(blocking=False):
         try:
             began = timezone.now()

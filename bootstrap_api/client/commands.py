@@ -94,7 +94,7 @@ def new(**arguments: Any) -> None:
 @click.option("--provisioned", is_flag=True, help="The infrastructure that the Cluster names exists.")
 @click.option("--dry-run", is_flag=True, help="Check everything, and store nothing.")
 @options.output
-@with_service("For objects that name none. The default is the kubeconfig's, or `default`.")
+@with_service("For objects that name none. The default is the kubeconfig's, or `default`.", makes_store=True)
 def apply(service: "Service", **arguments: Any) -> None:
     """Create or update the objects in the files, all or nothing.
 
@@ -103,6 +103,10 @@ def apply(service: "Service", **arguments: Any) -> None:
     from bootstrap_api.client.applying import apply_files
 
     apply_files(service, **arguments)
+    if service.is_local and not arguments["dry_run"]:
+        from bootstrap_api.client.output import warn
+
+        warn(f"No service is running, so hosts follow only at the next `{PROGRAM} up` or `serve`.")
 
 
 @click.group()
@@ -123,7 +127,7 @@ def machine() -> None:
 @click.option("--template", metavar="NAME", help="With --role: its KubeadmConfigTemplate.")
 @options.wait
 @options.output
-@with_service()
+@with_service(attends=True)
 def add(service: "Service", **arguments: Any) -> None:
     """Claim or register a machine for the host NAME, and print its data.
 
@@ -140,7 +144,7 @@ def add(service: "Service", **arguments: Any) -> None:
 @click.option("--script", is_flag=True, help="As a shell script, for a host that is already installed.")
 @options.wait
 @options.output
-@with_service()
+@with_service(attends=True)
 def data(service: "Service", **arguments: Any) -> None:
     """Print a machine's data again."""
     from bootstrap_api.client.machines import print_data
@@ -159,7 +163,7 @@ def data(service: "Service", **arguments: Any) -> None:
 @options.yes
 @options.wait
 @options.output
-@with_service()
+@with_service(attends=True)
 def reset(service: "Service", **arguments: Any) -> None:
     """Make new data for a host that is being reinstalled, and print it."""
     from bootstrap_api.client.machines import reset_machine
@@ -318,7 +322,7 @@ def save_snapshot(service: "Service", **arguments: Any) -> None:
 @_cluster
 @options.timeout
 @options.output
-@with_service()
+@with_service(attends=True)
 def wait(service: "Service", **arguments: Any) -> None:
     """Show each machine's progress until all have joined, and no operation is under way.
 

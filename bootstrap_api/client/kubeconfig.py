@@ -12,7 +12,7 @@ from urllib3.util import parse_url
 
 from bootstrap_api.client.files import read_file
 from bootstrap_api.errors import Refusal
-from bootstrap_api.names import KUBECONFIG_VARIABLE, PROGRAM
+from bootstrap_api.names import PROGRAM
 from bootstrap_api.schema.formats import base64_text, decode_base64
 from bootstrap_api.schema.nodes import BOOLEAN, TEXT, ListOf, Node, Object, Record, Text
 from bootstrap_api.schema.reading.documents import load_yaml
@@ -54,9 +54,9 @@ class Kubeconfig:
     token: str = field(repr=False)
 
 
-def read_kubeconfig(name: str | None) -> Kubeconfig:
-    """Reads the named file, or the data folder's. `$KUBECONFIG` is not used: it names a workload cluster."""
-    path = Path(name).expanduser() if name else _find_in_data_folder()
+def read_kubeconfig(name: str) -> Kubeconfig:
+    """Reads the named file. `$KUBECONFIG` is not used: it names a workload cluster."""
+    path = Path(name).expanduser()
     data = read_file(str(path))
     try:
         return _read(path, load_yaml(data, keep_text=True))
@@ -68,17 +68,12 @@ def read_kubeconfig(name: str | None) -> Kubeconfig:
         raise Refusal(f"{path}: {error}") from None
 
 
-def _find_in_data_folder() -> Path:
+def find_data_folder() -> Path:
+    """Returns the folder that the service's settings would. Its default is the user's, wherever they are."""
     folder = os.environ.get("BOOTSTRAP_API_DATA_DIR", "").strip()
     if not folder and (holder := os.environ.get("BOOTSTRAP_API_DATA_DIR_FILE")):
         folder = os.fsdecode(read_file(holder)).strip()
-    path = (Path(folder).expanduser() if folder else platformdirs.user_data_path(PROGRAM)) / "kubeconfig"
-    if not os.access(path, os.R_OK):
-        raise Refusal(
-            f"There is no readable {path}. Start `{PROGRAM} serve` here, or copy the file `kubeconfig` from "
-            f"the service's data folder and name it in --kubeconfig or {KUBECONFIG_VARIABLE}."
-        )
-    return path
+    return Path(folder).expanduser().absolute() if folder else platformdirs.user_data_path(PROGRAM)
 
 
 def _read(path: Path, document: Any) -> Kubeconfig:

@@ -54,7 +54,7 @@ def add_machine(
 def print_data(
     service: Service, name: str, cluster: str | None, script: bool, wait: int, output: str
 ) -> None:
-    _print(name, _fetch(service, name, cluster, wait, script=script), output)
+    _print(service, name, _fetch(service, name, cluster, wait, script=script), output)
 
 
 def reset_machine(
@@ -148,10 +148,12 @@ def _print_answer(service: Service, answer: Json, wait: int, output: str) -> Non
     bootstrap = answer["bootstrap"]
     if not bootstrap["ready"]:
         bootstrap = _fetch(service, answer["name"], answer["machine"]["spec"]["clusterName"], wait)
-    _print(answer["name"], bootstrap, output)
+    _print(service, answer["name"], bootstrap, output)
 
 
-def _print(name: str, bootstrap: Json, output: str) -> None:
+def _print(service: Service, name: str, bootstrap: Json, output: str) -> None:
+    if service.is_local:
+        warn(f"No service is running. Start `{PROGRAM} serve` before the host boots with this, or use `up`.")
     if output == "json":
         print_json({"name": name, **{key: bootstrap[key] for key in _PRINTED if key in bootstrap}})
     else:

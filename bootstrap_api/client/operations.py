@@ -46,7 +46,7 @@ def list_operations(service: Service, cluster: str | None, output: str) -> None:
 
 
 def show_operation(service: Service, name: str, output: str) -> None:
-    operation = _get(service, name)
+    operation = get_operation(service, name)
     if output == "json":
         print_json(operation)
         return
@@ -126,7 +126,7 @@ def wait_for_operation(
     deadline, told = math.inf if timeout is None else time.monotonic() + timeout, ""
     while True:
         try:
-            operation = _get(service, name)
+            operation = get_operation(service, name)
             line, status = _describe(operation), operation["status"]
         except (Unreachable, Refused) as error:
             if isinstance(error, Refused) and error.code < 500:
@@ -144,7 +144,7 @@ def wait_for_operation(
         time.sleep(min(_POLL_SECONDS, left))
 
 
-def _get(service: Service, name: str) -> Json:
+def get_operation(service: Service, name: str) -> Json:
     path = service.locate("operations", name, root=_ROOT)
     return dict(service.call("GET", path, timeout=_REPLY_SECONDS).json())
 

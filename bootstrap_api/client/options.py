@@ -1,6 +1,7 @@
 """The options that several commands share, and the completion of names from the service."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from bootstrap_api.client.service import Service
 
 _COMPLETION_SECONDS = 2
+_STARTS_OPERATION = "bootstrap_api.starts_operation"
 
 Callback = Callable[..., None]
 
@@ -49,14 +51,26 @@ yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 def wait_for_operation(command: Callback) -> Callback:
     """Adds `--wait` and `--timeout`."""
-    help_ = "Show its progress until it has ended, and end with 1 if it fails."
-    return click.option("--wait", is_flag=True, help=help_)(timeout(command))
+
+    def note(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+        ctx.meta[_STARTS_OPERATION] = True
+        return value
+
+    help_ = "Show its progress to its end, and end with 1 if it fails. Implied with no standing service."
+    return click.option("--wait", is_flag=True, callback=note, help=help_)(timeout(command))
 
 
 def with_service(
     namespace_help: str = "The default is the kubeconfig's, or `default`.",
+    *,
+    makes_store: bool = False,
+    attends: bool = False,
 ) -> Callable[[Callback], Callback]:
-    """Adds `--kubeconfig` and `--namespace`, and passes the command a `service` in their place."""
+    """Adds `--kubeconfig` and `--namespace`, and passes the command a `service` in their place.
+
+    With no standing service, only a command that `makes_store` starts on an empty data folder. One that
+    `attends`, or starts an operation, keeps its cluster's work going while it runs.
+    """
 
     def decorate(command: Callback) -> Callback:
         @click.option("-n", "--namespace", type=NAME, metavar="NAME", help=namespace_help)
@@ -68,25 +82,41 @@ def with_service(
         )
         @wraps(command)
         def connected(kubeconfig: str | None, namespace: str | None, **arguments: Any) -> None:
-            command(_connect(kubeconfig, namespace), **arguments)
+            from bootstrap_api.client.local import open_service
+
+            dry_run = arguments.get("dry_run", False)
+            with open_service(kubeconfig, namespace, makes_store=makes_store, dry_run=dry_run) as service:
+                starts_operation = click.get_current_context().meta.get(_STARTS_OPERATION)
+                if service.is_local and starts_operation:
+                    arguments["wait"] = True  # nothing would carry it on afterwards
+                is_needed = service.is_local and (attends or starts_operation)
+                with _attend(service, arguments) if is_needed else nullcontext():
+                    command(service, **arguments)
 
         return connected
 
     return decorate
 
 
-def _connect(kubeconfig: str | None, namespace: str | None) -> "Service":
-    from bootstrap_api.client.kubeconfig import read_kubeconfig
-    from bootstrap_api.client.service import Service
+def _attend(service: "Service", arguments: dict[str, Any]) -> AbstractContextManager[None]:
+    from bootstrap_api.client.attending import attend
 
-    return Service(read_kubeconfig(kubeconfig), namespace)
+    group, name = click.get_current_context().parent, arguments.get("name") or ""
+    if group and group.command.name == "operation":
+        return attend(service, None, operation=name)
+    return attend(service, arguments.get("cluster"), machine=name)
 
 
 def _completing(pick: Callable[[dict[str, Any]], list[str]], **query: str) -> Any:
     def complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+        from bootstrap_api.client.local import open_service
+
         try:
-            service = _connect(ctx.params.get("kubeconfig"), ctx.params.get("namespace"))
-            report = service.call("GET", service.locate("status"), query, timeout=_COMPLETION_SECONDS).json()
+            with open_service(
+                ctx.params.get("kubeconfig"), ctx.params.get("namespace"), quiet=True
+            ) as service:
+                path = service.locate("status")
+                report = service.call("GET", path, query, timeout=_COMPLETION_SECONDS).json()
         except Refusal:  # a message would land in the middle of the line that is being typed
             return []
         return [name for cluster in report["clusters"] for name in pick(cluster) if name.startswith(start)]

@@ -2,7 +2,9 @@
 
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -35,18 +37,44 @@ class Refused(Refusal):
 
 
 class Service:
-    def __init__(self, kubeconfig: Kubeconfig, namespace: str | None = None) -> None:
+    is_local = False  # whether it ends with the last command that uses it
+
+    def __init__(
+        self, kubeconfig: Kubeconfig | None, namespace: str | None = None, *, why_not_local: str = ""
+    ) -> None:
         self.named_namespace = namespace
         self.options = f" -n {namespace}" if namespace else ""  # for a command that a message suggests
-        self.chosen_namespace = namespace or kubeconfig.namespace
+        self.chosen_namespace = namespace or (kubeconfig.namespace if kubeconfig else None)
         self.namespace = self.chosen_namespace or "default"
-        self._kubeconfig = kubeconfig
-        self._pool = urllib3.PoolManager(
+        self.before_call: Callable[[], None] | None = None
+        self._known, self._why_not_local = kubeconfig, why_not_local
+
+    @property
+    def server(self) -> str:
+        return self._kubeconfig.server
+
+    @property
+    def _kubeconfig(self) -> Kubeconfig:
+        assert self._known
+        return self._known
+
+    @cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        kubeconfig = self._kubeconfig
+        return urllib3.PoolManager(
             headers={"Authorization": f"Bearer {kubeconfig.token}", "User-Agent": PROGRAM},
             ssl_context=kubeconfig.tls,
             server_hostname=kubeconfig.tls_server_name,
             retries=False,  # which also follows no redirect
         )
+
+    def taking_turn(self, cluster: str, *, waits: bool = True) -> AbstractContextManager[None]:
+        """Makes this the one command that reaches the cluster's hosts. It may raise BlockingIOError."""
+        return nullcontext()
+
+    def working_on(self, cluster: str) -> AbstractContextManager[None]:
+        """Has the service run the cluster's jobs meanwhile. A standing service always does."""
+        return nullcontext()
 
     def locate(self, *steps: str, root: str = "/v1") -> str:
         """Returns a path in the namespace."""
@@ -63,6 +91,8 @@ class Service:
         streams: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         """Returns a reply that succeeded. A parameter that is None, false or empty is left out."""
+        if self.before_call:
+            self.before_call()
         given = {name: "true" if value is True else value for name, value in (query or {}).items() if value}
         url = f"{self._kubeconfig.server}{path}?{urlencode(given, doseq=True, errors='replace')}".rstrip("?")
         patience = urllib3.Timeout(
@@ -98,7 +128,7 @@ class Service:
             advice = f"Check that `{PROGRAM} serve` runs there, or correct the server in {path}."
             if urlsplit(server).hostname in ("127.0.0.1", "::1", "localhost"):
                 advice += " For a service on another host, give it --bind and BOOTSTRAP_API_PUBLIC_URL."
-            return Unreachable(f"Cannot reach {server}: {why}. {advice}")
+            return Unreachable(f"Cannot reach {server}: {why}. {advice} {self._why_not_local}".strip())
         if isinstance(cause, ssl.SSLError) and cause.reason in (
             "WRONG_VERSION_NUMBER",
             "RECORD_LAYER_FAILURE",

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import DatabaseError, connection
 
@@ -35,5 +36,6 @@ def require_store() -> None:
     is_absent = connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists()
     if is_absent or ApiToken._meta.db_table not in connection.introspection.table_names():
         raise CommandError(
-            "There is no store yet. Start `serve` once with this BOOTSTRAP_API_DATA_DIR and DATABASE_URL."
+            f"There is no store yet in {settings.DATA_DIR}. Run `up`, or start `serve` once, with this "
+            "BOOTSTRAP_API_DATA_DIR and DATABASE_URL."
         )

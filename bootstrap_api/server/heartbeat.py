@@ -19,7 +19,7 @@ from bootstrap_api.actions.store import database
 
 logger = logging.getLogger(__name__)
 
-_INTERVAL_SECONDS = 10
+INTERVAL_SECONDS = 10
 _CRASH_LOOP_SECONDS = 30
 
 
@@ -39,7 +39,7 @@ class Heartbeat:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         try:
             while True:
-                if select.select([self._reader], [], [], _INTERVAL_SECONDS)[0]:
+                if select.select([self._reader], [], [], INTERVAL_SECONDS)[0]:
                     ended = os.read(self._reader, 1 << 16).decode().split()
                     self._exits += [(time.monotonic(), part) for part in ended]
                 self._record()

@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import ssl
+import threading
 import traceback
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -19,6 +20,13 @@ from bootstrap_api import exchange
 from bootstrap_api.sealing import CannotUnseal
 
 _LEFT_OUT = "[...]"
+
+
+def hide_own_reports() -> None:
+    """Python's own reports of a failure in logging or in a thread could quote a secret."""
+    logging.raiseExceptions = False
+    logger = logging.getLogger(__name__)
+    threading.excepthook = lambda failure: logger.error("A thread failed", exc_info=failure.exc_value)
 
 
 class JsonLines(logging.Formatter):

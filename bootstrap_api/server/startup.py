@@ -77,7 +77,7 @@ def open_store(*, may_make_key: bool) -> None:
 def require_migrated() -> None:
     loader = MigrationLoader(connection)
     if loader.applied_migrations.keys() != loader.graph.nodes.keys():
-        raise Refusal("This store is from another release. Use that one, or start `serve` to upgrade it.")
+        raise Refusal("This store is from another release. Use that one, or have `serve` or `up` upgrade it.")
 
 
 def wait_for_database() -> None:

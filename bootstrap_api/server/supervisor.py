@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 from typing import NoReturn
 
+from bootstrap_api.server import logs
+
 logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 5
@@ -34,9 +36,7 @@ class Supervisor:
         """Runs every part, and restarts any that ends, until SIGTERM or SIGINT."""
         for number in _SIGNALS:
             signal.signal(number, lambda received, _: self._signals.put(received))
-        # Python's own reports of a failure in logging or in a thread could quote a secret.
-        logging.raiseExceptions = False
-        threading.excepthook = lambda failure: logger.error("A thread failed", exc_info=failure.exc_value)
+        logs.hide_own_reports()
         gc.freeze()  # or each child's collector would write to the shared pages, and so copy them
         while True:
             for index, (_, part) in enumerate(self._parts):

@@ -35,7 +35,7 @@ def test_the_option_wins_over_the_variable_and_that_over_the_data_folder(server,
 
 
 def test_says_where_to_get_a_kubeconfig(complaint):
-    assert "name it in --kubeconfig or BOOTSTRAP_API_KUBECONFIG" in complaint()
+    assert "or a service's kubeconfig in BOOTSTRAP_API_KUBECONFIG" in complaint()
 
 
 def test_the_context_gives_the_namespace_and_files_may_hold_the_credentials(api, server, run, tmp_path):

@@ -4,7 +4,7 @@ import logging
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
@@ -34,12 +34,21 @@ _TOKENS_FIRST = Case(When(subject="tokens", then=0), default=1)  # since machine
 
 _running: dict[int, str] = {}  # the type of each job that this worker runs, by the ID of its row
 _claiming, _looking_out = threading.Lock(), threading.Lock()
+# The service that commands run for themselves sets this to what gives each cluster's namespace and name.
+list_wanted_clusters: Callable[[], list[tuple[str, str]]] | None = None
 
 
 def select_due() -> QuerySet[Job]:
     now = timezone.now()
     is_due = Q(due_at__lte=now, leased_until=None) & ~Q(paused_until__gt=now)
-    return Job.objects.filter(is_due | Q(leased_until__lte=now))
+    return _select_wanted().filter(is_due | Q(leased_until__lte=now))
+
+
+def _select_wanted() -> QuerySet[Job]:
+    if list_wanted_clusters is None:
+        return Job.objects.all()
+    wanted = [Q(namespace=namespace, name=name) for namespace, name in list_wanted_clusters()]
+    return Job.objects.filter(Q(Q(subject__in=SERVICE_JOBS), *wanted, _connector=Q.OR))
 
 
 def add_periodic_jobs() -> None:
@@ -143,7 +152,10 @@ def _run(job: Job) -> None:
         logger.exception("The job %s failed", job)
         message = "The service failed while it was working with this cluster. Its log has the details."
         run.failures.append(WorkloadError("WorkloadUnreachable", message, is_partial=True))
-    _finish(run, due_at)
+    if run.failures and list_wanted_clusters and (job.namespace, job.name) not in list_wanted_clusters():
+        _release(job, timezone.now())  # the way to the cluster was closed, which says nothing about it
+    else:
+        _finish(run, due_at)
 
 
 def _finish(run: JobRun, due_at: datetime | None) -> None:

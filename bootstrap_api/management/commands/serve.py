@@ -1,3 +1,4 @@
+import argparse
 import os
 import shlex
 import socket
@@ -12,7 +13,7 @@ from django.core.management import CommandError, CommandParser
 from bootstrap_api.actions.service import servers
 from bootstrap_api.actions.store.public_url import PublicURL, record_public_url
 from bootstrap_api.management.base import OperatorCommand
-from bootstrap_api.server import background, credentials, folder, startup, tls, web
+from bootstrap_api.server import background, credentials, folder, local, presence, startup, tls, web
 from bootstrap_api.server.address import Address
 from bootstrap_api.server.heartbeat import Heartbeat
 from bootstrap_api.server.supervisor import Part, Supervisor
@@ -26,9 +27,13 @@ class Command(OperatorCommand):
             "--bind", default=settings.DEFAULT_BIND, metavar="HOST:PORT", help="default: %(default)s"
         )
         parser.add_argument("--only", choices=servers.PARTS, help="run this part alone")
+        parser.add_argument("--for-commands", action="store_true", help=argparse.SUPPRESS)
 
-    def handle(self, *, bind: str, only: str | None, **options: Any) -> None:
+    def handle(self, *, bind: str, only: str | None, for_commands: bool, **options: Any) -> None:
         os.umask(0o077)  # also for the files that SQLite makes
+        if for_commands:
+            local.run()
+            return
         names = [only] if only else servers.PARTS
         address = _parse(bind)
         listener = _listen(address) if "web" in names else None
@@ -52,7 +57,9 @@ class Command(OperatorCommand):
         import_module(settings.ROOT_URLCONF)  # once, before the forks
         heartbeat = Heartbeat()
         children = [("heartbeat", heartbeat.run), *(part for part in parts if part[0] in names)]
-        Supervisor(children, on_exit=heartbeat.report_exit).run()
+        with presence.hold(folder.path(presence.SERVING)) as record:
+            os.ftruncate(record, os.write(record, " ".join(sorted(presence.list_settings())).encode()))
+            Supervisor(children, on_exit=heartbeat.report_exit).run()
 
     def _announce(self, server: str, has_first_password: bool) -> None:
         credentials.write_client_files(server)

@@ -68,6 +68,7 @@ class PreparationRecord(TypedDict):
 
     inputs: str
     text: str
+    isScript: NotRequired[bool]  # both parts are for a host that is already installed
 
 
 class Preparation(TypedDict):

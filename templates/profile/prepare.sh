@@ -206,7 +206,7 @@ step_virtual_ip() {
 
 # cloud-init runs its commands once. While its note of that is put aside, a reboot starts them again.
 ran=/var/lib/cloud/instance/sem/config_scripts_user
-if [ -n "$BOOT_URL" ] && [ -e "$ran" ]; then
+if [ -n "$BOOT_URL" ] && [ -z "${BOOTSTRAP_API_SCRIPT-}" ] && [ -e "$ran" ]; then
     mv "$ran" "$here/ran"
     sync
     trap 'mv "$here/ran" "$ran"' EXIT

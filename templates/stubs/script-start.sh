@@ -3,7 +3,7 @@ set -eu
 exec </dev/null # it is this script, which no command may read
 umask 022
 cd /
-export PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"
+export PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin" BOOTSTRAP_API_SCRIPT=yes
 
 fail() {
     printf 'bootstrap-api: %s\n' "$*" >&2

@@ -42,14 +42,24 @@ def test_a_script_waits_counts_as_a_delivery_and_ends_with_the_join(api, cluster
     assert "has joined" in script(api, "a") and token not in script(api, "a")
 
 
-def test_under_stub_delivery_only_the_host_gets_the_secrets(api, running):
+def test_under_stub_delivery_only_the_host_gets_the_secrets(api, running, tmp_path):
     api.apply(manifest("HostProfile", "stock", {}))
     options = {**STUB, "bootstrap-api/profile": "stock"}
-    stub = api.register("m", "control-plane", annotations=options)["bootstrap"]
+    config = {"joinConfiguration": {"nodeRegistration": {"name": "{{ local_hostname }}-node"}}}
+    stub = api.register("m", "control-plane", config=config, annotations=options)["bootstrap"]
     assert stub["bootURL"] in script(api, "m") and "PRIVATE KEY" not in script(api, "m")
     assert not Machine.objects.get(name="m").turn_at
     caller = Host(stub)
-    assert all(part in caller.get("script") for part in ("PRIVATE KEY", "prepare.sh", stub["bootURL"]))
+    first = caller.get("script")
+    assert first.startswith("#!/bin/sh") and "prepare.sh" in first and "PRIVATE KEY-" not in first
+    assert not Machine.objects.get(name="m").turn_at, "a host is prepared before its turn"
+    assert caller.get("script") == first and stub["bootURL"] in script(api, "m")
+    assert "Reset" in caller.get("data", 409)
+
+    installed = InstalledHost(tmp_path)
+    assert installed.run(caller.get("kubeadm")).returncode == 0
+    assert b"PRIVATE KEY" in installed.read("/etc/kubernetes/pki/ca.key")
+    assert b"node-1-node" in installed.read("/run/kubeadm/kubeadm-join-config.yaml")
     caller.report({"result": "success"})
     assert "has joined" in caller.get("script")
 

@@ -28,6 +28,7 @@ from bootstrap_api.models import ApiObject, Cluster, DataOwner, KubeadmConfig, M
 from bootstrap_api.models.notes import DataRecord
 from bootstrap_api.render.bootstrap import render_by_pattern
 from bootstrap_api.render.inputs import Inputs, Path, Rendered, RenderError
+from bootstrap_api.render.installed import render_script_kubeadm_files
 from bootstrap_api.render.stubs import Callback, render_fetched, render_kubeadm_files
 from bootstrap_api.schema.paths import section
 
@@ -59,10 +60,16 @@ def read_data(secret: Secret) -> str:
     return behind_stub or (secret.read("value") or b"").decode()
 
 
-def render_data(inputs: Inputs, callback: Callback | None, *, is_prepared: bool = False) -> Rendered:
+def is_prepared_by_script(secret: Secret | None) -> bool:
+    return bool(secret and secret.preparation and secret.preparation.get("isScript"))
+
+
+def render_data(
+    inputs: Inputs, callback: Callback | None, *, is_prepared: bool = False, by_script: bool = False
+) -> Rendered:
     """Returns the data, in the form that a stub fetches if there is a callback. Raises RenderError."""
     if is_prepared:
-        rendered = render_kubeadm_files(inputs)
+        rendered = (render_script_kubeadm_files if by_script else render_kubeadm_files)(inputs)
     else:
         rendered = render_fetched(inputs, callback) if callback else render_by_pattern(inputs)
     if inputs.path is Path.INIT and not (
@@ -80,7 +87,9 @@ def store_data(
     stub = secret.stub_record
     try:
         callback = Callback(stub["url"], stub["ca"], reports=reports, host_name=host_name) if stub else None
-        rendered = render_data(inputs, callback, is_prepared=bool(secret.preparation))
+        rendered = render_data(
+            inputs, callback, is_prepared=bool(secret.preparation), by_script=is_prepared_by_script(secret)
+        )
     except RenderError as error:
         raise Waiting("InvalidConfig", f'KubeadmConfig "{secret.name}": {error}', is_fault=True) from None
     if not stub:

@@ -5,7 +5,12 @@ from typing import cast
 
 from bootstrap_api.actions.clusters.endpoint_check import check_endpoint_free
 from bootstrap_api.actions.machines import join_queue, lifecycle, tokens
-from bootstrap_api.actions.machines.data import find_published, read_data, require_own_data
+from bootstrap_api.actions.machines.data import (
+    find_published,
+    is_prepared_by_script,
+    read_data,
+    require_own_data,
+)
 from bootstrap_api.actions.store.conditions import CONFIG_READY, Waiting, find_condition
 from bootstrap_api.actions.store.context import Bootstrap, Delivery
 from bootstrap_api.actions.store.transaction import Transaction, WriteContext
@@ -104,7 +109,8 @@ def read_published(secret: Secret) -> Bootstrap:
 
 def read_preparation(secret: Secret) -> Bootstrap:
     assert secret.preparation is not None
-    return replace(read_published(secret), data=secret.preparation["text"])
+    published = replace(read_published(secret), data=secret.preparation["text"])
+    return replace(published, format="script") if is_prepared_by_script(secret) else published
 
 
 def read_own_data(tx: Transaction, owner: DataOwner) -> Bootstrap:

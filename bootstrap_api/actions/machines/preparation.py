@@ -11,19 +11,21 @@ from bootstrap_api.actions.clusters.status import check_unpaused, require_cluste
 from bootstrap_api.actions.machines import lifecycle, stubs
 from bootstrap_api.actions.machines.agents import wants_agent
 from bootstrap_api.actions.machines.applied import record_given
-from bootstrap_api.actions.machines.data import find_published
+from bootstrap_api.actions.machines.data import find_published, is_prepared_by_script
 from bootstrap_api.actions.machines.inputs import digest_preparation, gather_inputs, require_config
 from bootstrap_api.actions.machines.reconcile import can_init, join_path
 from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.lookups import find_config
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Cluster, DataOwner, KubeadmConfig, Machine, Secret
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Inputs, RenderError
+from bootstrap_api.render.installed import render_script_preparation
 from bootstrap_api.render.stubs import Callback, render_preparation
 
 
-def deliver_preparation(tx: Transaction, machine: Machine) -> Secret | None:
+def deliver_preparation(tx: Transaction, machine: Machine, *, as_script: bool) -> Secret | None:
     """Returns the Secret that holds the preparation, or None if the machine has none.
 
     It is made at the first call, and is then final. Needs the Machine's lock. Raises Waiting.
@@ -32,6 +34,8 @@ def deliver_preparation(tx: Transaction, machine: Machine) -> Secret | None:
     if not (machine.stub and secret) or machine.token_revoked:
         return None
     if machine.preparation:
+        if is_prepared_by_script(secret) != as_script:
+            raise Conflict("A host has begun to boot with this Machine's data. Reset the machine first.")
         return secret
     cluster, config = require_cluster(tx, machine), require_config(machine, find_config(tx, machine))
     check_unpaused(cluster, machine, config)
@@ -41,14 +45,21 @@ def deliver_preparation(tx: Transaction, machine: Machine) -> Secret | None:
     inputs = gather_inputs(tx, cluster, machine, config, join_path(machine))
     if machine.served_at or not inputs.profile:
         return None
-    store_preparation(tx, cluster, machine, config, secret, inputs)
+    store_preparation(tx, cluster, machine, config, secret, inputs, as_script=as_script)
     record_given(tx, cluster, machine, config)
     lifecycle.record_preparation(tx, machine)
     return secret
 
 
 def store_preparation(
-    tx: Transaction, cluster: Cluster, owner: DataOwner, config: KubeadmConfig, secret: Secret, inputs: Inputs
+    tx: Transaction,
+    cluster: Cluster,
+    owner: DataOwner,
+    config: KubeadmConfig,
+    secret: Secret,
+    inputs: Inputs,
+    *,
+    as_script: bool = False,
 ) -> None:
     """Renders the preparation into a Secret that shows a stub, unless it is there already. Raises Waiting."""
     stub, digest = secret.stub_record, digest_preparation(tx, cluster, owner, config)
@@ -62,7 +73,11 @@ def store_preparation(
             has_agent = wants_agent(tx, owner)
             callback = replace(callback, reports=True, has_agent=has_agent, host_name=owner.host_name)
         try:
-            secret.preparation = {"inputs": digest, "text": render_preparation(inputs, callback).data}
+            if as_script:
+                text = render_script_preparation(inputs, callback)
+                secret.preparation = {"inputs": digest, "text": text, "isScript": True}
+            else:
+                secret.preparation = {"inputs": digest, "text": render_preparation(inputs, callback).data}
         except RenderError as error:
             raise Waiting("InvalidConfig", f'KubeadmConfig "{config.name}": {error}', is_fault=True) from None
     tx.save(secret)

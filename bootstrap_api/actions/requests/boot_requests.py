@@ -70,16 +70,21 @@ def fetch_for_host(seen: Machine) -> Bootstrap:
 
     It locks the machine, and a repeat is safe.
     """
+    return _fetch_preparation(seen, as_script=False) or _fetch_data(seen, is_prepared=False)
+
+
+def _fetch_preparation(seen: Machine, *, as_script: bool) -> Bootstrap | None:
+    """Returns None if there is none, or none yet. `_fetch_data` then puts the cause on the Machine."""
     if seen.is_done or not (seen.preparation or (seen.stub and names_profile(seen) and not seen.served_at)):
-        return _fetch_data(seen, is_prepared=False)
+        return None
     if credentials.is_preparation_used_up(seen):
         raise Expired(_USED_UP)
     with write_for_host(seen, locks.scope_of(seen)) as (tx, machine), suppress(Waiting):
         check_credential_approved(tx, machine)
-        if secret := deliver_preparation(tx, machine):
+        if secret := deliver_preparation(tx, machine, as_script=as_script):
             audit.note_machine_read("preparation", machine)
             return read_preparation(secret)
-    return _fetch_data(seen, is_prepared=False)  # which puts the cause of the wait on the Machine
+    return None
 
 
 def fetch_kubeadm_files(seen: Machine) -> Bootstrap:
@@ -92,10 +97,12 @@ def fetch_kubeadm_files(seen: Machine) -> Bootstrap:
 
 
 def fetch_script(seen: Machine) -> Bootstrap:
-    """Returns the whole data as a script, or why it waits. It locks the machine, and a repeat is safe."""
+    """Returns what `fetch_for_host` does, as a script. It locks the machine, and a repeat is safe."""
     if seen.is_done:
         return scripts.JOINED
     scripts.check_script(seen)
+    if preparation := _fetch_preparation(seen, as_script=True):
+        return preparation
     return scripts.as_script(seen, _fetch_data(seen, is_prepared=False))
 
 

@@ -1,7 +1,7 @@
 """A Machine's data as a shell script, for a host that is already installed.
 
-A script is not stored. It is written from the inputs of the data that was delivered, so both have one token,
-one turn and one boot credential.
+A whole script is not stored. It is written from the inputs of the data that was delivered, so both have one
+token, one turn and one boot credential. Under a stub and a profile, `machines/preparation.py` has the script.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 from bootstrap_api.actions.clusters.certificates import load_key_pairs
 from bootstrap_api.actions.clusters.status import require_cluster
 from bootstrap_api.actions.machines.agents import wants_agent
-from bootstrap_api.actions.machines.data import find_published, is_made_from, read_data
+from bootstrap_api.actions.machines.data import find_published, is_made_from, is_prepared_by_script, read_data
 from bootstrap_api.actions.machines.inputs import add_discovery, digest_inputs, gather_inputs, require_config
 from bootstrap_api.actions.machines.reconcile import list_paths
 from bootstrap_api.actions.machines.stub_sources import find_source
@@ -40,10 +40,12 @@ def check_script(machine: Machine) -> None:
     if machine.own_data_secret:
         fault = Fault("spec.bootstrap.dataSecretName", "names data of your own, which cannot become a script")
         raise Invalid("Machine", machine.name, [fault])
-    if machine.preparation and not machine.retirement:
-        raise Conflict("A host has begun to boot with this Machine's data. Reset the machine for a script.")
     tx = Transaction()
     tx.load(*keys_of_machine(machine))
+    if machine.preparation and not machine.retirement:
+        if is_prepared_by_script(find_published(tx, machine)):
+            return
+        raise Conflict("A host has begun to boot with this Machine's data. Reset the machine for a script.")
     if (config := find_config(tx, machine)) is None:
         return
     for path in list_paths(tx, machine, config):

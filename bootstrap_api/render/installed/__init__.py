@@ -6,5 +6,7 @@ from bootstrap_api.render.installed.scripts import (
     read_script_stub,
     render_agent_script,
     render_script,
+    render_script_kubeadm_files,
+    render_script_preparation,
     render_script_stub,
 )

@@ -12,13 +12,14 @@ from bootstrap_api.render import cloud_config
 from bootstrap_api.render.agent.program import INSTALL, list_agent_files
 from bootstrap_api.render.bootstrap import describe_machine
 from bootstrap_api.render.file_encodings import Inflater, unwrap
-from bootstrap_api.render.host import File
-from bootstrap_api.render.inputs import Inputs, RenderError, refuse_faults
+from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.inputs import Inputs, Rendered, RenderError, refuse_faults
 from bootstrap_api.render.installed.faults import find_script_faults
 from bootstrap_api.render.installed.placeholders import Placeholders
 from bootstrap_api.render.stubs.callback import Callback
 from bootstrap_api.render.stubs.fetched import add_curl_reporting, add_wanted_agent
 from bootstrap_api.render.stubs.programs import read_program
+from bootstrap_api.render.stubs.two_parts import LAST_LINE, describe_preparation, list_kubeadm_files
 from bootstrap_api.render.yaml_text import dump_documents
 
 _BOOT_COMMANDS, _COMMANDS = "/run/bootstrap-api/boot-commands.sh", "/run/bootstrap-api/commands.sh"
@@ -59,11 +60,33 @@ def render_script_stub(callback: Callback, source: str = "") -> str:
 def render_script(inputs: Inputs, callback: Callback | None = None) -> str:
     """Returns the data as a script, which reports to the callback if there is one. Raises RenderError."""
     refuse_faults(list(find_script_faults(inputs)))
-    host, _ = describe_machine(inputs)
+    return _write_host(describe_machine(inputs)[0], inputs, callback)
+
+
+def render_script_preparation(inputs: Inputs, callback: Callback) -> str:
+    """Returns a script that prepares the host, and then waits for kubeadm's files. Raises RenderError."""
+    refuse_faults(list(find_script_faults(inputs)))
+    return _write_host(describe_preparation(inputs, callback), inputs, callback)
+
+
+def render_script_kubeadm_files(inputs: Inputs) -> Rendered:
+    """Returns those files for a host on which no cloud-init fills in placeholders. Raises RenderError."""
+    files, warnings = list_kubeadm_files(inputs)
+    writer = _Writer(_salt(inputs))
+    steps = list(map(writer.write_file, files))
+    start = [_read_part("script-start.sh"), "reports=''", *writer.define_host_name()]
+    return Rendered("shell", _enclose([*start, _read_part("script-files.sh"), *steps, LAST_LINE]), warnings)
+
+
+def _salt(inputs: Inputs) -> str:
+    return hashlib.sha256(repr(inputs.spec).encode()).hexdigest()[:12]
+
+
+def _write_host(host: HostPlan, inputs: Inputs, callback: Callback | None) -> str:
     if callback:
         watch = _CLOUD_INIT_RECORDS.sub("/dev/null", read_program("watch.sh"))
         host = add_curl_reporting(callback, add_wanted_agent(inputs, callback, host), "/bin/sh", watch)
-    writer = _Writer(hashlib.sha256(repr(inputs.spec).encode()).hexdigest()[:12])
+    writer = _Writer(_salt(inputs))
     steps = []
     if boot_commands := cloud_config.list_boot_commands(host):
         steps += [writer.write_commands(_BOOT_COMMANDS, boot_commands), f"/bin/sh {_BOOT_COMMANDS} || :"]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from bootstrap_api.render.bootstrap import check_inputs, write_host
 from bootstrap_api.render.cloud_config import KUBEADM_PATHS, PLACEHOLDER, write_documents
 from bootstrap_api.render.describe import describe_config, describe_host
-from bootstrap_api.render.host import File, Kubeadm
+from bootstrap_api.render.host import File, HostPlan, Kubeadm
 from bootstrap_api.render.ignition.host_part import KUBEADM_PATH
 from bootstrap_api.render.inputs import Inputs, Rendered
 from bootstrap_api.render.jinja.scope import Budget
@@ -24,7 +24,7 @@ from bootstrap_api.render.stubs.fetched import add_reporting
 from bootstrap_api.render.yaml_text import JINJA_OPENER, dump_documents
 from bootstrap_api.schema.formats import encode_base64
 
-_LAST_LINE = "# end of the files for kubeadm"  # wait.sh runs nothing that lacks it
+LAST_LINE = "# end of the files for kubeadm"  # wait.sh runs nothing that lacks it
 _COMMAND_PATH = "/run/bootstrap-api/kubeadm.sh"
 
 
@@ -37,14 +37,17 @@ class _FetchedKubeadm(Kubeadm):
 
 def render_preparation(inputs: Inputs, callback: Callback) -> Rendered:
     """Needs no key or token, and is the same on both paths of a control plane. Raises RenderError."""
+    return write_host(add_reporting(inputs, callback, describe_preparation(inputs, callback)), inputs)
+
+
+def describe_preparation(inputs: Inputs, callback: Callback) -> HostPlan:
     check_inputs(inputs)
     wait = TurnCallback(callback.url, "".join(callback.certificates), callback.reports)
-    host = add_preparation(describe_config(inputs, _FetchedKubeadm("join", documents=())), inputs, wait)
-    return write_host(add_reporting(inputs, callback, host), inputs)
+    return add_preparation(describe_config(inputs, _FetchedKubeadm("join", documents=())), inputs, wait)
 
 
-def render_kubeadm_files(inputs: Inputs) -> Rendered:
-    """A shell script that writes the keys, the token and kubeadm's configuration. Raises RenderError."""
+def list_kubeadm_files(inputs: Inputs) -> tuple[list[File], tuple[str, ...]]:
+    """Returns the files of the second part, and warnings about kubeadm's settings."""
     configuration = check_inputs(inputs)
     bare = replace(inputs, spec={**inputs.spec, "files": (), "users": ()})
     host = amend_kubeadm(describe_host(bare, complete_documents(configuration, inputs)), inputs)
@@ -58,12 +61,18 @@ def render_kubeadm_files(inputs: Inputs) -> Rendered:
         File(_COMMAND_PATH, f"{kubeadm.command(path)}\n".encode(), 0o600),
         *([] if is_ignition else [PLACEHOLDER]),  # /run is empty again if the host rebooted while it waited
     ]
-    budget = None if is_ignition else Budget()
+    return files, tuple(configuration.warnings)
+
+
+def render_kubeadm_files(inputs: Inputs) -> Rendered:
+    """A shell script that writes the keys, the token and kubeadm's configuration. Raises RenderError."""
+    files, warnings = list_kubeadm_files(inputs)
+    budget = None if inputs.spec.get("format") == "ignition" else Budget()
     script = "\n".join(
-        ["umask 077", *(line for file in files for line in _write(file, budget)), _LAST_LINE, ""]
+        ["umask 077", *(line for file in files for line in _write(file, budget)), LAST_LINE, ""]
     )
     header = "## template: jinja\n" if budget and JINJA_OPENER.search(script) else ""
-    return Rendered("shell", f"{header}#!/bin/sh\n{script}", tuple(configuration.warnings))
+    return Rendered("shell", f"{header}#!/bin/sh\n{script}", warnings)
 
 
 def _write(file: File, budget: Budget | None) -> Iterator[str]:

@@ -34,6 +34,7 @@ from bootstrap_api.workload.deadlines import (
     seconds_left,
     time_limit,
 )
+from bootstrap_api.workload.forwards import ask_for_connection, find_forward
 
 ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
 REFUSED = "WorkloadRefused"
@@ -80,13 +81,20 @@ class _GuardedConnection(HTTPSConnection):
 
 
 def _dial(host: str, port: int, options: Any = None) -> socket.socket:
+    if forward := find_forward(settings.DATA_DIR, host):
+        proxy, addresses = forward
+        try:
+            proxy.settimeout(next_timeout(_CONNECT_SECONDS))
+            if not (address := next(filter(may_dial, addresses), None)):
+                raise _refuse_addresses(host, addresses)
+            ask_for_connection(proxy, address, port)
+        except BaseException:
+            proxy.close()
+            raise
+        return proxy
     # The address that was checked is the one dialled, so a second DNS answer cannot differ.
     found = resolve_host(host, port)
-    failure: Exception = WorkloadError(
-        "AddressNotAllowed",
-        f"{host} is at {', '.join(found)}, which the service may not dial. "
-        "Change the endpoint, or add its network to BOOTSTRAP_API_WORKLOAD_NETWORKS.",
-    )
+    failure: Exception = _refuse_addresses(host, found)
     for address in filter(may_dial, found):
         try:
             return urllib3.util.connection.create_connection(
@@ -95,6 +103,14 @@ def _dial(host: str, port: int, options: Any = None) -> socket.socket:
         except OSError as error:
             failure = error
     raise failure
+
+
+def _refuse_addresses(host: str, addresses: list[str]) -> WorkloadError:
+    return WorkloadError(
+        "AddressNotAllowed",
+        f"{host} is at {', '.join(addresses)}, which the service may not dial. "
+        "Change the endpoint, or add its network to BOOTSTRAP_API_WORKLOAD_NETWORKS.",
+    )
 
 
 def _read_expiry(connection: Any) -> datetime:

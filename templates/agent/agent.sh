@@ -14,6 +14,7 @@ home=/etc/bootstrap-api/agent
 state=/var/lib/bootstrap-api/agent
 work=$state/work
 SERVICE_CA=$home/service-ca.crt
+SERVICE_ADDRESS=$home/address
 
 fail() {
     printf 'bootstrap-api: %s\n' "$*" >&2
@@ -33,7 +34,7 @@ install_agent() {
     if [ "$(cat "$home/enrolled-at" 2>/dev/null)" != "$(sha256sum <"$home/enrolment")" ]; then
         printf '%s/boot/a%s/' "${enrolment%/boot/*}" "$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')" >"$home/url"
         sha256sum <"$home/enrolment" >"$home/enrolled-at"
-        rm -rf "$work"
+        rm -rf "$work" "$SERVICE_ADDRESS"
         sync
     fi
     digest=$(sed 's,.*/boot/,,; s,/$,,' "$home/url" | tr -d '\n' | sha256sum | cut -c 1-64)
@@ -142,8 +143,20 @@ keep_result() {
     echo "$1" >"$work/result.new" && sync && mv "$work/result.new" "$work/result"
 }
 
+# An agent that was enrolled through SSH knows no address. Once the service has one, it is on the Node.
+learn_address() {
+    node=$(sed -n 's/.*--hostname-override=\([a-z0-9.-]*\).*/\1/p' "$kubelet_flags" | grep . || uname -n | tr '[:upper:]' '[:lower:]')
+    address=$(curl -q --silent --globoff --max-time 3 --cacert /etc/kubernetes/pki/ca.crt \
+        --cert /var/lib/kubelet/pki/kubelet-client-current.pem \
+        "$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf)/api/v1/nodes/$node" |
+        sed -n 's|.*"bootstrap-api/service-address": *"\([][A-Za-z0-9._:-]*\)".*|\1|p')
+    [ -z "$address" ] || [ "$address" = "$(cat "$SERVICE_ADDRESS")" ] || echo "$address" >"$SERVICE_ADDRESS"
+} 2>/dev/null
+
 run_agent() {
     BOOT_URL=$(cat "$home/url") HOLD_SECONDS=1800 reported_facts=''
+    # Whoever may edit the Node can name any address, and only the pinned CA keeps the credential from them.
+    case $BOOT_URL in https://127.* | https://localhost[:/]* | 'https://[::1]'*) [ ! -s "$SERVICE_CA" ] || BEFORE_REST=learn_address ;; esac
     while :; do
         if [ -d "$work" ]; then
             [ "$(value step)" != replace ] || replace_agent
@@ -153,7 +166,7 @@ run_agent() {
         fi
         report_facts || sleep 5 # until it has them, the service may ask for a replacement again
         # A credential that has ended may be valid again, once the service has been restored.
-        (await_service work "$state/answer" end) || { sleep 600 && continue; }
+        (await_service work "$state/answer" end) || { note_forwards; rest 600; continue; }
         [ "$(head -n 1 "$state/answer")" = end ] || unpack_work "$state/answer" || sleep 30
         rm -f "$state/answer"
     done

@@ -37,7 +37,9 @@ def test_scripts_run_as_root_and_each_failure_is_named(laptop):
     option = "-oProxyCommand=touch made"
     said = run(direct, behind, f"nobody@{bastion.address}", inner.address_6, option)
     assert said[0] == "root\nbastion\n"
-    for text, expected in zip(said[1:], ("needs a password", "denied", "unreachable", "no SSH"), strict=True):
+    for text, expected in zip(
+        said[1:], ("needs a password", "denied", "unreachable", "must be an SSH"), strict=True
+    ):
         assert expected in text
     assert not (laptop.folder / "made").exists()
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from bootstrap_api.errors import Refusal
+from bootstrap_api.schema.hosts.destinations import ssh_destination
 
 CONNECT_SECONDS = 30
 RUN_SECONDS = 60
 
-_DESTINATION = re.compile(r"(ssh://)?(\w[\w.@-]*@)?[\w\[:][\w.:%\[\]-]*", re.ASCII)
 _MARK = "bootstrap-api-output"  # a login's own files may print before it
 _SSH_FAILED = 255
 _QUOTED_LINES = 10
@@ -51,7 +51,8 @@ class Connection:
         self.destination = destination
         self.user_id = 0
         self._folder = tempfile.TemporaryDirectory(prefix="ssh-", ignore_cleanup_errors=True)
-        self._control, self._log = Path(self._folder.name, "control"), Path(self._folder.name, "log")
+        self.folder = Path(self._folder.name)  # for its sockets, which only this user can reach
+        self._control, self._log = self.folder / "control", self.folder / "log"
         self._master: subprocess.Popen[bytes] | None = None
         self._password = ""
 
@@ -61,8 +62,8 @@ class Connection:
 
     def open(self, *, may_ask: bool = False) -> None:
         """Logs in, also again, and checks that scripts can run as root. `may_ask` lets `ssh` prompt."""
-        if not _DESTINATION.fullmatch(self.destination):
-            raise SshError("This is no SSH destination. Write [USER@]HOST or ssh://[USER@]HOST[:PORT].")
+        if problem := ssh_destination(self.destination):
+            raise SshError(f"This {problem}.")
         self.disconnect()
         options = [*_MASTER_OPTIONS, "-S", str(self._control), *["-oBatchMode=yes"] * (not may_ask)]
         # A bastion's `ssh` is not given BatchMode. With no terminal and no helper it cannot ask either.
@@ -90,7 +91,7 @@ class Connection:
         self._password = password
         self._check_sudo()
 
-    def run(self, script: str, *, timeout: float = RUN_SECONDS) -> str:
+    def run(self, script: str, *, timeout: float | None = RUN_SECONDS) -> str:
         """Runs a script in root's `sh -e`, and returns its standard output. Raises SshError if it fails.
 
         The script goes through standard input, so no process list shows it. One that is cut short does not
@@ -156,7 +157,7 @@ class Connection:
             )
         raise SshError(f"The login is not root, and sudo fails: {_quote(done.stderr)}")
 
-    def _run_as_root(self, text: str, timeout: float) -> subprocess.CompletedProcess[bytes]:
+    def _run_as_root(self, text: str, timeout: float | None) -> subprocess.CompletedProcess[bytes]:
         if not self.user_id:
             return self._share(["host", "sh"], text, timeout)
         # With -k, sudo reads the password every time or never, so the shell never gets it as a command.
@@ -166,7 +167,9 @@ class Connection:
             )
         return self._share(["host", "env LC_ALL=C sudo -k -n sh"], text, timeout)
 
-    def _share(self, arguments: list[str], text: str, timeout: float) -> subprocess.CompletedProcess[bytes]:
+    def _share(
+        self, arguments: list[str], text: str, timeout: float | None
+    ) -> subprocess.CompletedProcess[bytes]:
         command = ["ssh", *_SHARING_OPTIONS, "-S", str(self._control), *arguments]
         try:
             done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=timeout)

@@ -7,6 +7,7 @@ from bootstrap_api.render.agent.program import add_agent
 from bootstrap_api.render.bootstrap import render_bootstrap
 from bootstrap_api.render.host import File, HostPlan
 from bootstrap_api.render.inputs import Inputs, Rendered
+from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.render.stubs.callback import Callback
 from bootstrap_api.render.stubs.programs import read_program
 from bootstrap_api.render.stubs.steps import mark_steps
@@ -38,7 +39,7 @@ def add_curl_reporting(callback: Callback, host: HostPlan, shell: str, watch: st
     """Adds reporting for a host on which no part handler has run. `watch` is the text of watch.sh."""
     files = {
         "watch.sh": watch,
-        "send.sh": read_program("send.sh"),
+        "send.sh": read_template("../stubs/service.sh") + read_program("send.sh"),
         "url": callback.url,
         "ca.crt": "".join(callback.certificates),
     }

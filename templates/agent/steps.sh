@@ -412,11 +412,20 @@ edit_kubelet_flags() {
     replace_file "$work/flags" "$kubelet_flags"
 }
 
+# A kubelet of another minor version takes the static pods for new ones, and starts them while the old ones
+# still hold their ports. They would crash, and then wait out their back-off.
+clear_way_for_new_pods() {
+    systemctl stop kubelet
+    stop_containers "$(list_containers kube-apiserver)"
+    stop_containers "$(for program in $control_plane; do list_containers "$program"; done)"
+}
+
 # Writes files, and has kubeadm, the kubelet and the static pods take up what has changed.
 configure() {
     note_mounting_pods
     programs='containerd kubelet'
-    if has_value control-plane || grep -qE '^(etcd|kube-(apiserver|controller-manager|scheduler)) ' "$work/pods"; then
+    if has_value control-plane || has_value new-pods ||
+        grep -qE '^(etcd|kube-(apiserver|controller-manager|scheduler)) ' "$work/pods"; then
         programs="$programs $control_plane"
     fi
     if grep -qvE '^(etcd|kube-(apiserver|controller-manager|scheduler)) ' "$work/pods" ||
@@ -445,6 +454,7 @@ configure() {
         ! has_value dropped-flags || edit_kubelet_flags
         ! has_value upgrade || UPDATE=install run_profile install containerd
         systemctl daemon-reload
+        ! has_value new-pods || clear_way_for_new_pods
         systemctl restart kubelet
     fi
     remove_files

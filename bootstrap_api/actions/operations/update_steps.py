@@ -187,6 +187,8 @@ def _update_kubelet(work: Work) -> Task:
     target = _Target(work, Change.VERSION, Change.KUBELET, *([Change.FILES] if is_worker else []))
     values = {**target.host.describe_files(with_kubelet=True), **target.host.describe_kubelet_flags()}
     values |= {"kubelet": "yes", "restarts": "yes", "upgrade": target.version * target.is_upgrade}
+    if target.is_upgrade and not is_worker and (running := work.machine.kubelet_version):
+        values["new-pods"] = "yes" * (parse_version(running)[:2] != parse_version(target.version)[:2])
     has_patch = any("/kubeletconfiguration" in find_path(field) for field in target.fields)
     if target.is_upgrade and is_worker:
         values |= target.describe_kubeadm("node", target.ignore_checks())

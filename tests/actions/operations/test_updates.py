@@ -58,6 +58,7 @@ def test_an_upgrade_goes_from_the_control_planes_to_the_workers_and_ends_up_to_d
     assert site.finish()["phase"] == "Succeeded"
     first, second = (values for _, values in site.done if values.get("control-plane"))
     assert first["kubeadm-first"].startswith(f"apply\n{NEW}\n") and "kubeadm-first" not in second
+    assert [name for name, values in site.done if values.get("new-pods")] == planes
     assert set(site.etcd.values()) == {"registry.example/etcd:3.5.26-0"}
     assert "audit-policy-file" in str(site.workload.objects[KUBEADM_CONFIG])
     assert {(site.up_to_date(host)["status"], site.machine(host)["spec"]["version"]) for host in hosts} == {

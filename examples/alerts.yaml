@@ -108,7 +108,14 @@ groups:
           summary: The service's own CA expires within 60 days.
 
       - alert: BootstrapApiClusterCertificateExpiring
-        expr: min by (namespace, cluster, purpose) (bootstrap_api_cluster_certificate_expiry_timestamp_seconds) - time() < 60 * 86400
+        expr: min by (namespace, cluster, purpose) (bootstrap_api_cluster_certificate_expiry_timestamp_seconds{purpose!~"endpoint|control-plane"}) - time() < 60 * 86400
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.purpose }} certificate of Cluster {{ $labels.namespace }}/{{ $labels.cluster }} expires within 60 days.
+
+      - alert: BootstrapApiCertificatesNotRenewed
+        expr: max by (namespace, cluster) (bootstrap_api_cluster_certificates_expiring) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Certificates of Cluster {{ $labels.namespace }}/{{ $labels.cluster }} end soon, and have not been renewed. Read its CertificatesExpiring condition.

@@ -20,6 +20,7 @@ from tests.clients import (
     workers_template,
 )
 from tests.control_plane import files_in
+from tests.stand_in import ADDRESS
 
 OPTIONS = {"bootstrap-api/profile": "stock", "bootstrap-api/delivery": "stub", "bootstrap-api/agent": "true"}
 OPTIONS["bootstrap-api/snapshots"] = "off"  # there is no etcd
@@ -126,10 +127,10 @@ class Site:
         )
         status = {"conditions": [{"type": "Ready", "status": "True"}]}
         specs = ({"nodeName": node, "containers": [{"image": image}]} for node, image in images.items())
-        return 200, {
-            "metadata": {},
-            "items": [{"metadata": {}, "spec": spec, "status": status} for spec in specs],
-        }
+        addresses = self.workload.server_addresses
+        marks = ({"annotations": {ADDRESS: addresses.get(node, "")}} for node in images)
+        pods = [{"metadata": m, "spec": s, "status": status} for m, s in zip(marks, specs, strict=True)]
+        return 200, {"metadata": {}, "items": pods}
 
     def machine(self, name):
         return self.api.get("Machine", self.names[name])

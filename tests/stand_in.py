@@ -27,7 +27,7 @@ from bootstrap_api.schema.reading.patches import merge_patch
 
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 KUBEADM_CONFIG = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config"
-_ADDRESS = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
+ADDRESS = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
 PAGE = 2  # so that every list is paged
 
 
@@ -199,7 +199,7 @@ class StandIn:
             specs = (
                 {"nodeName": n, "containers": [{"image": f"server:{v}"}]} for n, v in self.servers.items()
             )
-            marks = ({_ADDRESS: self.server_addresses.get(node, "")} for node in self.servers)
+            marks = ({ADDRESS: self.server_addresses.get(node, "")} for node in self.servers)
             pods = [{"metadata": {"annotations": m}, "spec": s} for m, s in zip(marks, specs, strict=True)]
             return _page(pods, query)
         if path.endswith("/pods"):

@@ -14,6 +14,7 @@ from bootstrap_api.actions.operations.lifecycle import (
     continue_operation,
     find_awaiting_step,
     retry_operation,
+    start_operation,
     start_reboot,
 )
 from bootstrap_api.actions.requests.clusters import pause_cluster, resume_cluster
@@ -24,7 +25,7 @@ from bootstrap_api.actions.requests.machines import (
     revoke_token,
 )
 from bootstrap_api.actions.requests.retirements import RetireMachine
-from bootstrap_api.actions.store.operations import find_retire_operation
+from bootstrap_api.actions.store.operations import add_operation, find_retire_operation
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, JoinToken, Machine, NodeState, Phase
 
@@ -55,6 +56,11 @@ def _must_keep_node(machine: Machine) -> bool:
     tx = Transaction()
     cluster = machine.control_plane and tx.get(Cluster, machine.namespace, machine.cluster_name)
     return bool(cluster and is_last_control_plane(tx, cluster, machine))
+
+
+def _has_agents(cluster: Cluster) -> bool:
+    planes = cluster.select(Machine, control_plane=True, joined_at__isnull=False, agent_digest__isnull=False)
+    return not cluster.paused and planes.exists()
 
 
 def _has_generated_token(machine: Machine) -> bool:
@@ -148,6 +154,16 @@ REBOOT = Button(
         and not (machine.retiring_since or is_machine_paused(machine))
     ),
     "This machine has no Node or no agent, is paused, or is being retired.",
+)
+RENEW = Button(
+    "renew",
+    "Renew certificates",
+    "Began to renew the certificates",
+    "Each control plane in turn gets new certificates, and its four static pods are restarted. The only "
+    "control plane takes the cluster's API with it for some seconds.",
+    lambda tx, cluster: start_operation(tx, add_operation(tx, cluster, "RenewCertificates")),
+    _has_agents,
+    "This cluster is paused, or has no control plane with an agent.",
 )
 PAUSE = Button(
     "pause",

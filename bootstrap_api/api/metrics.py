@@ -14,6 +14,7 @@ from rest_framework.request import Request
 from bootstrap_api import pki
 from bootstrap_api.actions.clusters.expiry import CONTROL_PLANE, ENDPOINT
 from bootstrap_api.actions.service import metrics, servers
+from bootstrap_api.actions.store.conditions import CERTIFICATES_EXPIRING, SNAPSHOTS_CURRENT
 from bootstrap_api.api.base import Route
 from bootstrap_api.models import Role, Store
 
@@ -73,6 +74,12 @@ def _clusters(store: Store) -> Iterator[Metric]:
         (*_CLUSTER, "purpose"),
         (((c.namespace, c.name, purpose), expiry.timestamp()) for c, purpose, expiry in expiries),
     )
+    yield _each(
+        "cluster_certificates_expiring",
+        "Whether a cluster's certificates end soon, and need a person.",
+        _CLUSTER,
+        (((c.namespace, c.name), ends) for c, ends in metrics.list_condition_states(CERTIFICATES_EXPIRING)),
+    )
     soonest = {purpose: expiry for _, purpose, expiry in expiries if purpose not in (ENDPOINT, CONTROL_PLANE)}
     yield _by(
         "ca_expiry_timestamp_seconds",
@@ -105,7 +112,10 @@ def _snapshots() -> Iterator[Metric]:
         "cluster_snapshots_current",
         "Whether a cluster's scheduled snapshots are taken in time.",
         _CLUSTER,
-        (((c.namespace, c.name), is_current) for c, is_current in metrics.list_snapshot_states()),
+        (
+            ((c.namespace, c.name), is_current)
+            for c, is_current in metrics.list_condition_states(SNAPSHOTS_CURRENT)
+        ),
     )
     sums = metrics.sum_snapshots()
     yield _each("cluster_snapshots", "A cluster's snapshots.", _CLUSTER, ((s[:2], s[2]) for s in sums))

@@ -216,9 +216,30 @@ def cluster_commands() -> None:
     """Start an operation on a running cluster."""
 
 
+_machines = click.option(
+    "--machine", "machines", type=NAME, multiple=True, help="Only this host. Repeatable."
+)
+
+
 @cluster_commands.command()
 @_cluster
-@click.option("--machine", "machines", type=NAME, multiple=True, help="Only this host. Repeatable.")
+@_machines
+@options.yes
+@options.wait_for_operation
+@with_service()
+def renew(service: "Service", cluster: str, yes: bool, **arguments: Any) -> None:
+    """Renew each control plane's certificates now, or a named worker's."""
+    from bootstrap_api.client.operations import start_operation
+    from bootstrap_api.client.output import confirm
+
+    hosts = ", ".join(arguments["machines"]) or "every control plane"
+    confirm(f'Renew the certificates of {hosts} of Cluster "{cluster}"? Their programs restart in turn.', yes)
+    start_operation(service, "RenewCertificates", cluster, **arguments)
+
+
+@cluster_commands.command()
+@_cluster
+@_machines
 @options.yes
 @options.wait_for_operation
 @with_service()

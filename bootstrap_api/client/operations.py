@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from collections.abc import Sequence
 from itertools import groupby
@@ -92,7 +93,10 @@ def start_operation(
 ) -> Json:
     """Returns its status: with `wait` the last, and otherwise the first."""
     spec = {"clusterName": cluster, "type": type_, "machines": list(machines)}
-    body = {"metadata": {"generateName": f"{type_.lower()}-"}, "spec": spec}
+    body = {
+        "metadata": {"generateName": "-".join(re.findall("[A-Z][a-z]*", type_)).lower() + "-"},
+        "spec": spec,
+    }
     operation = service.call(
         "POST", service.locate("operations", root=_ROOT), body=json.dumps(body).encode()
     ).json()

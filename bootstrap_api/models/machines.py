@@ -129,6 +129,8 @@ class Machine(ApiObject):
     agent = Note[AgentRecord]("agent")  # set once one has enrolled
     agent_ticket = Note[AgentTicket]("agentTicket")
     agent_task = Note[AgentTask]("agentTask")
+    certificate_ends = Note[dict[str, list[str]]]("certificateEnds")  # of its `controlPlane` and `kubelet`
+    renewal_tried = Note[list[str]]("renewalTried")  # the occasions for which a renewal has been started
     update_tried = Note[str]("updateTried")  # the digest of what its latest Update was to give it
     takes_template = Flag("takesTemplate")  # it has just been reset
     retirement = Note[Retirement]("retirement")

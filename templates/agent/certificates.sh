@@ -110,6 +110,8 @@ renew_control_plane() {
 # For certificates that have ended. Nothing is worth taking back, and until most members of etcd have been
 # through this, no API server can be ready.
 revive_control_plane() {
+    [ "$(date +%s)" -ge "$(value ended-at)" ] ||
+        fail "by this host's clock its certificates have not ended, and by the service's they have. Set the clocks."
     running=''
     watch_programs containerd
     renew_leaves all

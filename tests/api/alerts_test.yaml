@@ -33,10 +33,13 @@ tests:
       - {series: 'bootstrap_api_time_to_data_seconds{statistic="median"}', values: 2000+0x30}
       - {series: 'bootstrap_api_ca_expiry_timestamp_seconds{purpose="service"}', values: 86400+0x30}
       - {series: 'bootstrap_api_cluster_certificate_expiry_timestamp_seconds{namespace="a",cluster="b",purpose="ca"}', values: 86400+0x30}
+      - {series: 'bootstrap_api_cluster_certificates_expiring{namespace="a",cluster="b"}', values: 1+0x30}
+      # Its renewal is yet to come, so this one fires nothing.
+      - {series: 'bootstrap_api_cluster_certificate_expiry_timestamp_seconds{namespace="a",cluster="b",purpose="control-plane"}', values: 86400+0x30}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 15}]
+        exp_samples: [{labels: "{}", value: 16}]
     alert_rule_test:
       - alertname: BootstrapApiMachineStuck
         eval_time: 30m

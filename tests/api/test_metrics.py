@@ -20,6 +20,7 @@ from tests.clients import (
     key_secret,
     machine,
     manifest,
+    observe,
     run_job,
     secret,
     token_in,
@@ -136,11 +137,12 @@ def test_the_queries_do_not_grow_with_the_machines(api, running, django_assert_n
     for number in range(5):
         api.register(f"w{number}")
 
-    with django_assert_num_queries(22):
+    with django_assert_num_queries(23):
         scrape(api)
 
 
 def test_the_example_alerts_name_only_metrics_that_exist(api, running):
+    observe()
     api.register("w")
     api.create(machine("stuck"))
     api.retire("w")

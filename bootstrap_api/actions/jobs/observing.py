@@ -11,18 +11,21 @@ from itertools import islice
 
 from django.utils import timezone
 
-from bootstrap_api.actions.clusters import versions
+from bootstrap_api.actions.clusters import expiry, versions
 from bootstrap_api.actions.jobs import kubeadm_config
-from bootstrap_api.actions.jobs.certificates import observe_certificates
 from bootstrap_api.actions.jobs.run import JobRun
-from bootstrap_api.actions.jobs.serving import approve_serving_requests
-from bootstrap_api.actions.nodes import observations, strays
+from bootstrap_api.actions.nodes import observations, serving, strays
 from bootstrap_api.actions.nodes.observations import Observation
 from bootstrap_api.actions.nodes.quorum import has_external_etcd
 from bootstrap_api.actions.store import database
-from bootstrap_api.actions.store.conditions import Waiting
+from bootstrap_api.actions.store.conditions import (
+    CERTIFICATES_EXPIRING,
+    SERVING_APPROVED,
+    Waiting,
+    find_condition,
+)
 from bootstrap_api.actions.store.schedule import schedule_job
-from bootstrap_api.actions.store.transaction import INLINE_MACHINES
+from bootstrap_api.actions.store.transaction import INLINE_MACHINES, Transaction
 from bootstrap_api.workload import nodes
 from bootstrap_api.workload.deadlines import seconds_left
 from bootstrap_api.workload.transport import WorkloadError
@@ -50,15 +53,15 @@ def observe_cluster(run: JobRun) -> datetime | None:
     except (WorkloadError, Waiting) as failure:
         run.failures.append(failure)
         _store(run, observations.compare_with_outage(observations.list_joined(run.cluster)))
-        observe_certificates(run, None)
+        _observe_certificates(run, None)
         return due_at
     took = timezone.now() - began
     run.was_answered, run.rest = True, took * _REST
-    observe_certificates(run, servers)
+    _observe_certificates(run, servers)
     seconds = min(max(_PATCH_SECONDS, took.total_seconds() * _TIMES_THE_LIST), seconds_left() / 2)
     _store(run, _patch_nodes(run, to_patch, time.monotonic() + seconds))
     _observe_strays(run, uids, live)
-    approve_serving_requests(run, live)
+    _approve_serving_requests(run, live)
     kubeadm_config.bind_kubelet_client(run)
     kubeadm_config.raise_addons(run)
     if kubeadm_config.is_due(run.reload()):
@@ -78,6 +81,34 @@ def observe_versions(run: JobRun) -> tuple[LiveConfig | None, Servers]:
                 versions.record_version(tx, cluster, version)
                 versions.record_servers(tx, cluster, servers)
     return live, servers
+
+
+def _observe_certificates(run: JobRun, servers: Servers | None) -> None:
+    """`servers` is None while the cluster cannot be reached."""
+    seen = run.cluster
+    planes = expiry.find_plane_expiries(seen, servers, run.progress) or None
+    found = (run.api and run.api.certificate_expiry) or seen.endpoint_expires_at, planes
+    is_shown = find_condition(seen, CERTIFICATES_EXPIRING).get("message", "") == expiry.explain_expiring(
+        Transaction(), seen
+    )
+    if not is_shown or found != (seen.endpoint_expires_at, seen.plane_expiries):
+        with run.write() as (tx, cluster):
+            if cluster.initialized_at == seen.initialized_at:
+                cluster.endpoint_expires_at, cluster.plane_expiries = found
+                expiry.report_expiry(tx, cluster)
+                tx.save(cluster)
+
+
+def _approve_serving_requests(run: JobRun, live: LiveConfig | None) -> None:
+    if run.cluster.paused:
+        return
+    try:
+        refusals = serving.approve_requests(run.dial(), run.cluster, live)
+    except WorkloadError:  # a supplied credential need not be allowed to list them
+        return
+    if refusals != find_condition(run.cluster, SERVING_APPROVED).get("message", ""):
+        with run.write() as (tx, cluster):
+            serving.report_refusals(tx, cluster, refusals)
 
 
 def _noting_uids(listed: Iterator[nodes.Node | None], uids: dict[str, str]) -> Iterator[nodes.Node | None]:

@@ -20,7 +20,7 @@ from bootstrap_api.models import (
 
 
 def write_fleet(tx: Transaction, fleet: MachineFleet, stored: Json) -> None:
-    version = fleet.spec.get("version")
+    version, rollout = fleet.spec.get("version"), fleet.spec.get("rollout")
     skipped = fleet.annotations.get(names.SKIP_PREFLIGHT_CHECKS)
     fleet.assign(stored)
     if fleet.annotations.get(names.SKIP_PREFLIGHT_CHECKS) != skipped:
@@ -29,6 +29,8 @@ def write_fleet(tx: Transaction, fleet: MachineFleet, stored: Json) -> None:
         link_control_plane(tx, fleet)
         if fleet.spec["version"] != version:
             _enqueue_data_owners(tx, fleet)
+        if rollout and fleet.spec["rollout"].get("before") != rollout.get("before"):  # a renewal may be due
+            tx.enqueue_machines(members_of(fleet))
     else:
         fleet.cluster_name = fleet.spec["clusterName"]
         fleet.template_name = config_named_by(fleet.spec["template"]["spec"], "KubeadmConfigTemplate") or ""

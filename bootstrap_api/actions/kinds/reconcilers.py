@@ -16,6 +16,7 @@ from bootstrap_api.actions.hosts.reconcile import reconcile_host
 from bootstrap_api.actions.kinds.topology import reconcile_topology
 from bootstrap_api.actions.machines.agents import report_agent
 from bootstrap_api.actions.machines.reconcile import reconcile_machine
+from bootstrap_api.actions.machines.renewals import start_renewal_if_due
 from bootstrap_api.actions.nodes.marks import note_marks
 from bootstrap_api.actions.operations.lifecycle import reconcile_operation
 from bootstrap_api.actions.store.conditions import Waiting
@@ -45,6 +46,7 @@ def _reconcile_whole_machine(tx: Transaction, machine: Machine) -> None:
     reconcile_machine(tx, machine)
     report_agent(tx, machine)
     report_up_to_date(tx, machine)
+    start_renewal_if_due(tx, machine)
     note_marks(tx, machine)
 
 

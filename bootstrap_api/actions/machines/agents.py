@@ -6,7 +6,7 @@ a ticket, which stands in that column until then.
 
 import secrets
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from django.db.models import Q
@@ -34,6 +34,7 @@ from bootstrap_api.schema.machines.agent_report import Facts
 LETTER = "a"  # with which an agent's credential and a ticket begin
 AGENT_AWAY, AGENT_MISSING = "AgentDisconnected", "AgentMissing"  # the reasons of a false AgentConnected
 _TICKET_LIFE = timedelta(hours=1)
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)  # a notice cannot be taken from the year 1
 
 
 def wants_agent(tx: Transaction, machine: Machine) -> bool:
@@ -83,6 +84,7 @@ def forget_agent(tx: Transaction, machine: Machine) -> None:
     """Ends the agent's credential, and with it the work that it was given."""
     machine.agent_digest = machine.agent_due_at = None
     machine.agent = machine.agent_ticket = machine.agent_task = machine.update_tried = None
+    machine.certificate_ends = machine.renewal_tried = None
     machine.needs_reboot = False
     set_status(tx, machine, certificatesExpiryDate=None)
 
@@ -97,13 +99,21 @@ def record_connection(tx: Transaction, machine: Machine, due_at: datetime | None
 
 def record_facts(tx: Transaction, machine: Machine, facts: Facts) -> None:
     machine.agent = {"program": facts.program, "versions": facts.versions}
-    machine.needs_reboot, ends = facts.needs_reboot, []
-    for certificate in facts.certificates:
-        with suppress(ValueError, x509.InvalidVersion):
-            ends.append(x509.load_der_x509_certificate(certificate).not_valid_after_utc)
-    if ends and machine.control_plane:
-        set_status(tx, machine, certificatesExpiryDate=format_time(min(ends)))
+    machine.needs_reboot = facts.needs_reboot
+    ends = _read_ends(facts.certificates if machine.control_plane else [])
+    found = {"controlPlane": ends, "kubelet": _read_ends([facts.kubelet_certificate])}
+    machine.certificate_ends = {owner: own for owner, own in found.items() if own} or None
+    if ends:
+        set_status(tx, machine, certificatesExpiryDate=ends[0])
     tx.enqueue_reconcile(machine)
+
+
+def _read_ends(certificates: list[bytes]) -> list[str]:
+    ends = set()
+    for certificate in certificates:
+        with suppress(ValueError, x509.InvalidVersion):
+            ends.add(max(x509.load_der_x509_certificate(certificate).not_valid_after_utc, _LONG_AGO))
+    return [format_time(end) for end in sorted(ends)]
 
 
 def has_absent_agent() -> Q:

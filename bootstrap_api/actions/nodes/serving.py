@@ -5,24 +5,63 @@ another host could pass for those.
 """
 
 import ipaddress
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from bootstrap_api.actions.store.conditions import SERVING_APPROVED, clear_condition, set_condition
+from bootstrap_api.actions.store.events import record_event
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Host, Machine, NodeState
 from bootstrap_api.render.profile.virtual_ip import asks_for_virtual_ip
 from bootstrap_api.schema.hosts.addresses import list_addresses
 from bootstrap_api.schema.paths import section
 from bootstrap_api.workload.replies import SHAPE_ERRORS, read_text
-from bootstrap_api.workload.serving_requests import ServingRequest
+from bootstrap_api.workload.serving_requests import ServingRequest, approve, list_serving_requests
+from bootstrap_api.workload.transport import Transport, WorkloadError
 from bootstrap_api.workload.upgrades import LiveConfig
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _SERVICES, _DOMAIN = "10.96.0.0/12", "cluster.local"  # kubeadm's defaults
 _ALWAYS_THE_API_SERVERS = ("kubernetes", "kubernetes.default", "localhost")
+_REASON = "ServingRequestNotApproved"
+_SECONDS = 20  # of one run; the rest is left to the next
+_NAMED = 5
+
+
+def approve_requests(api: Transport, cluster: Cluster, live: LiveConfig | None) -> str:
+    """Returns why some were not approved. Those stay pending, for a person or another approver."""
+    judge, last_start, problems = Judge(cluster, live), time.monotonic() + _SECONDS, []
+    # A kubelet waits only for its latest, so one Node's flood holds up no other.
+    for request in {each.node_name: each for each in list_serving_requests(api)}.values():
+        if request.is_pending and (problem := _decide(api, judge, request, last_start)):
+            problems.append(f'Request "{request.name}" of Node "{request.node_name}": {problem.rstrip(".")}.')
+    more = [f"{len(problems) - _NAMED} more are not approved."] * (len(problems) > _NAMED)
+    advice = ["Correct the address, or decide with `kubectl certificate approve` or `deny`."] * bool(problems)
+    return " ".join([*problems[:_NAMED], *more, *advice])
+
+
+def report_refusals(tx: Transaction, cluster: Cluster, message: str) -> None:
+    if not message:
+        clear_condition(tx, cluster, SERVING_APPROVED)
+    elif cluster.initialized_at and set_condition(tx, cluster, SERVING_APPROVED, False, _REASON, message):
+        record_event(tx, cluster, _REASON, message, warning=True)
+
+
+def _decide(api: Transport, judge: "Judge", request: ServingRequest, last_start: float) -> str:
+    if not (machine := judge.find_machine(request)):
+        return ""
+    if fault := judge.find_fault(machine, request):
+        return fault
+    try:
+        if time.monotonic() < last_start:
+            approve(api, request, f"It names only the host of {machine.title}.")
+    except WorkloadError as error:
+        return str(error)
+    return ""
 
 
 class Judge:

@@ -6,13 +6,15 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from bootstrap_api.actions.machines.agents import explain_absence
+from bootstrap_api import names
+from bootstrap_api.actions.machines.agents import explain_absence, is_managed
 from bootstrap_api.actions.operations.base import OperationType, Step
 from bootstrap_api.actions.operations.cordons import CORDON, UNCORDON
 from bootstrap_api.actions.operations.drain import DRAIN
 from bootstrap_api.actions.operations.work import Blocked, Failed, NotYet, Work
 from bootstrap_api.actions.store.digests import digest_values
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Cluster, Machine, Operation
 from bootstrap_api.models.notes import AgentTask, Applied
 from bootstrap_api.render.agent.work import Values, write_work
@@ -87,6 +89,14 @@ class AgentOperation(OperationType):
         if absence := explain_absence(work.machine):
             raise Blocked(absence, seconds=3)
         return super().check_host(work)
+
+
+def require_agents(tx: Transaction, machines: list[Machine], participle: str) -> None:
+    """Raises Conflict unless the service may change each of these hosts."""
+    for machine in machines:
+        if not is_managed(tx, machine):
+            advice = f'Give the Cluster the annotation {names.AGENT}: "true".'
+            raise Conflict(f"{machine.title} cannot be {participle}. {explain_absence(machine)} {advice}")
 
 
 def describe_node(work: Work) -> Values:

@@ -1,7 +1,5 @@
 """Reboot: drains each host, has its agent reboot it, and uncordons it when it is back."""
 
-from bootstrap_api import names
-from bootstrap_api.actions.machines.agents import explain_absence, is_managed
 from bootstrap_api.actions.operations.agent_steps import (
     AgentOperation,
     Task,
@@ -9,13 +7,13 @@ from bootstrap_api.actions.operations.agent_steps import (
     around_drain,
     check_node,
     describe_node,
+    require_agents,
 )
 from bootstrap_api.actions.operations.base import Stage, for_each
 from bootstrap_api.actions.operations.cordons import CORDON, UNCORDON
 from bootstrap_api.actions.operations.drain import DRAIN
 from bootstrap_api.actions.operations.work import Work
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Cluster, Machine, Operation
 from bootstrap_api.models.notes import AgentTask
 
@@ -44,10 +42,7 @@ class Reboot(AgentOperation):
 
     def check(self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]) -> None:
         super().check(tx, cluster, operation, machines)
-        for machine in machines:
-            if not is_managed(tx, machine):
-                advice = f'Give the Cluster the annotation {names.AGENT}: "true".'
-                raise Conflict(f"{machine.title} cannot be rebooted. {explain_absence(machine)} {advice}")
+        require_agents(tx, machines, "rebooted")
 
     def plan(
         self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]

@@ -2,12 +2,14 @@
 
 from bootstrap_api.actions.operations.base import OperationType
 from bootstrap_api.actions.operations.reboot import Reboot
+from bootstrap_api.actions.operations.renew import RenewCertificates
 from bootstrap_api.actions.operations.retire import Retire
 from bootstrap_api.actions.operations.snapshot import Snapshot
 from bootstrap_api.actions.operations.update import Update
 
 TYPES: dict[str, OperationType] = {
     "Reboot": Reboot(),
+    "RenewCertificates": RenewCertificates(),
     "Retire": Retire(),
     "Update": Update(),
     "Snapshot": Snapshot(),

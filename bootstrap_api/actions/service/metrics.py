@@ -11,7 +11,7 @@ from django.utils import timezone
 from bootstrap_api.actions.clusters.expiry import list_expiries
 from bootstrap_api.actions.machines.agents import AGENT_AWAY, AGENT_MISSING, has_absent_agent
 from bootstrap_api.actions.machines.lifecycle import state_rules, with_state
-from bootstrap_api.actions.store.conditions import REBOOT_REQUIRED, SNAPSHOTS_CURRENT, find_condition
+from bootstrap_api.actions.store.conditions import REBOOT_REQUIRED, find_condition
 from bootstrap_api.actions.store.lookups import visible
 from bootstrap_api.actions.store.operations import select_current
 from bootstrap_api.actions.store.transaction import Transaction
@@ -150,10 +150,10 @@ def sum_snapshots() -> list[tuple[str, str, int, int, datetime]]:
     return list(groups.annotate(Count("id"), Sum("stored_size"), Max("taken_at")))
 
 
-def list_snapshot_states() -> Iterator[tuple[Cluster, bool]]:
-    """Yields the Clusters whose SnapshotsCurrent is true or false, with that."""
+def list_condition_states(type_: str) -> Iterator[tuple[Cluster, bool]]:
+    """Yields the Clusters whose condition of this type is true or false, with that."""
     for cluster in visible(Cluster).exclude(initialized_at=None).defer("sealed").iterator(_CLUSTERS_A_QUERY):
-        if (status := find_condition(cluster, SNAPSHOTS_CURRENT).get("status")) in ("True", "False"):
+        if (status := find_condition(cluster, type_).get("status")) in ("True", "False"):
             yield cluster, status == "True"
 
 

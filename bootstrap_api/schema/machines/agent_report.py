@@ -19,7 +19,8 @@ class Facts(NamedTuple):
     program: str  # the digest of the agent itself
     versions: dict[str, str]
     needs_reboot: bool
-    certificates: list[bytes]
+    certificates: list[bytes]  # of a control plane
+    kubelet_certificate: bytes
 
 
 class Result(NamedTuple):
@@ -45,6 +46,7 @@ def admit_facts(text: str) -> Facts:
         {name: named[name] for name in PROGRAMS if _VERSION.fullmatch(named.get(name, ""))},
         named.get("reboot") == "yes",
         list(filter(None, certificates))[:_MOST_CERTIFICATES],
+        decode_base64(named.get("kubelet-certificate", "")) or b"",
     )
 
 

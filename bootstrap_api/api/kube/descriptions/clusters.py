@@ -63,7 +63,7 @@ DESCRIPTIONS = {
     "KubeadmConfig.status.ready": "Whether the data has been generated.",
     "status.nodeRef": "The Node that this machine became.",
     "status.lastUpdated": "When the phase last changed, if a client reports it.",
-    "status.certificatesExpiryDate": "When a control plane's certificates end, if a client reports it.",
+    "status.certificatesExpiryDate": "When a control plane's certificates end, as its agent says.",
     "status.deletion": "When the steps of taking the Machine out began, if a client reports it.",
     "nodeDrainStartTime": "When the eviction of its pods began.",
     "waitForNodeVolumeDetachStartTime": "When the wait for its volumes to be detached began.",
@@ -105,9 +105,10 @@ DESCRIPTIONS = {
     "rollout.after": "From this time on, Machines that were made before it are out of date.",
     "rolloutAfter": "From this time on, Machines that were made before it are out of date.",
     "topology.rolloutAfter": "A time at which to replace all Machines." + NO_EFFECT,
-    "rollout.before": "Asks for Machines to be replaced before something ends." + NO_EFFECT,
-    "rolloutBefore": "Asks for Machines to be replaced before something ends." + NO_EFFECT,
-    "certificatesExpiryDays": "How many days before its certificates end a Machine is due." + NO_EFFECT,
+    "rollout.before": "When certificates are renewed. No Machine is replaced for that.",
+    "rolloutBefore": "When certificates are renewed. No Machine is replaced for that.",
+    "certificatesExpiryDays": "How many days before its certificates end a control plane's agent renews "
+    "them. The default is 60, or a third of their life.",
     "strategy|rolloutStrategy": "How Machines that are out of date are replaced. Only a control plane's has "
     "an effect here.",
     "strategy|rolloutStrategy.type": "The kind of rollout. The service destroys no host under either.",

@@ -40,7 +40,7 @@ def write_cloud_config(host: HostPlan) -> str:
         "bootcmd": list_boot_commands(host),
         "runcmd": list_commands(host),
         "ntp": without_empty({"enabled": host.ntp.enabled, "servers": host.ntp.servers}),
-        "users": [_user(user) for user in host.users],
+        "users": [describe_user(user) for user in host.users],
         "disk_setup": {disk.device: _disk(disk) for disk in host.storage.disks},
         "fs_setup": [_filesystem(filesystem) for filesystem in host.storage.filesystems],
         "mounts": host.storage.mounts,
@@ -157,7 +157,7 @@ def list_commands(host: HostPlan) -> list[str]:
     return [*start, *script.stop_at_failure(commands)]
 
 
-def _user(user: User) -> dict[str, Any]:
+def describe_user(user: User) -> dict[str, Any]:
     return without_empty(
         {
             "name": user.name,

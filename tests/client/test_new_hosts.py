@@ -148,3 +148,18 @@ def test_ssh_reads_each_destination_that_is_taken_as_we_do():
         theirs = dict(line.partition(" ")[::2] for line in printed.splitlines())
         assert (theirs["hostname"].lower(), int(theirs["port"])) == (ours.host, ours.port), text
         assert ours.user in ("", theirs["user"]), text
+
+
+@pytest.mark.parametrize("options", ["", "--dry-run"])
+def test_what_no_script_can_do_is_refused_at_once_and_once_for_a_fleet(api, server, run, options):
+    made = run(f"{NEW} --endpoint 127.0.0.1:1 --control-plane-host a --worker-host b --worker-host c").stdout
+    profile = "  name: demo\nspec: {}\n"
+    assert profile in made
+    edited = made.replace(profile, "  name: demo\nspec: {cloudConfig: {timezone: UTC, packages: [jq]}}\n")
+
+    said = run(f"apply - {options}", expect=1, input=edited).stderr
+
+    assert said.count('HostProfile "demo" spec.cloudConfig.timezone: needs cloud-init') == 2
+    assert "packages" not in said
+    assert api.names("Cluster") == []
+    run("apply -", input=edited.replace("timezone: UTC, ", ""))

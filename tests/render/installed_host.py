@@ -19,8 +19,8 @@ class InstalledHost:
             (self._programs / program).chmod(0o755)
 
     def relocate(self, script):
-        """Moves /etc and /run into the folder. Text that a script holds in base64 stays as it is."""
-        return re.sub(r"(?<![\w/.-])(?=/(?:etc|run)/)", str(self.root), script)
+        """Moves /etc, /run and our state into the folder. Text in base64 stays as it is."""
+        return re.sub(r"(?<![\w/.-])(?=/(?:etc|run|var/lib/bootstrap-api)/)", str(self.root), script)
 
     def run(self, script, shell="dash"):
         """Pipes the script into the shell, as SSH would."""

@@ -90,9 +90,10 @@ def test_a_failure_ends_the_run(tmp_path, spec, annotations, programs, code):
     ("spec", "field"),
     [
         ({"format": "ignition"}, "spec.format"),
-        ({"users": [{"name": "a"}]}, "spec.users"),
+        ({"users": [{"name": "a"}], "mounts": [["LABEL=a", "/a"]]}, None),
+        ({"users": [{"name": "{{ v1.region }}"}]}, "spec.users[0].name"),
         ({"diskSetup": {"partitions": [{"device": "/dev/a"}]}}, "spec.diskSetup"),
-        ({"mounts": [["a", "/a"]]}, "spec.mounts"),
+        ({"mounts": [["sdb", "/a"], ["ephemeral0", "/b"]]}, "spec.mounts[1]"),
         ({"ntp": {"servers": ["a"]}}, "spec.ntp"),
         ({"preKubeadmCommands": ["a", "{{ ds.meta_data.instance_id }}"]}, "spec.preKubeadmCommands[1]"),
         ({"files": [{"path": "/a", "content": "{% if v1.region %}a{% endif %}"}]}, "spec.files[0].content"),
@@ -103,10 +104,44 @@ def test_what_needs_cloud_init_is_named(spec, field):
     assert [fault.field for fault in find_script_faults(make_inputs(spec))] == ([field] if field else [])
 
 
-def test_a_profile_is_carried_but_for_its_cloud_config():
-    assert "prepare.sh disks system install containerd" in script({}, profile=Profile("p", {}))
-    [fault] = find_script_faults(make_inputs({}, profile=Profile("p", {"cloudConfig": {"packages": ["a"]}})))
-    assert "cloudConfig" in fault.field
+@pytest.mark.parametrize(
+    ("modules", "path"),
+    [
+        ({"timezone": "UTC"}, "timezone"),
+        ({"users": ["default", {"name": "a", "ssh_import_id": ["a"]}]}, "users[1].ssh_import_id"),
+        ({"users": "a,b"}, "users"),
+        ({"packages": ["a", ["b", "1"], {"snap": ["c"]}]}, "packages[2]"),
+        ({"packages": ["-oAPT::x=y"]}, "packages[0]"),
+        ({"mounts": [["/dev/a", "/a\n/dev/b /"]]}, "mounts[0]"),
+        ({"write_files": [{"path": "/a", "source": {"uri": "https://a"}}]}, "write_files[0].source"),
+        ({"runcmd": ["echo {{ v1.region }}"]}, "runcmd[0]"),
+    ],
+)
+def test_what_needs_cloud_init_in_a_profile_is_named(modules, path):
+    [fault] = find_script_faults(make_inputs({}, profile=Profile("p", {"cloudConfig": modules})))
+    assert fault.field == f'HostProfile "p" spec.cloudConfig.{path}'
+
+
+def test_a_run_that_is_repeated_appends_as_much_as_one_run(tmp_path):
+    def append(path, content, **more):
+        return {"path": path, "content": content, "append": True, **more}
+
+    files = [
+        *[append("/etc/log", "a\n")] * 2,
+        append("/etc/log", PACKED, encoding="gzip+base64"),
+        {"path": "/etc/anew", "content": "a"},
+        *[append("/etc/anew", "a")] * 2,
+        append("/etc/lost", "a"),
+    ]
+    host = InstalledHost(tmp_path, kubeadm="exit 7")
+    host.path("/etc").mkdir()
+    host.path("/etc/log").write_text("# a\n")
+    for _ in range(3):
+        assert host.run(script({"files": files})).returncode == 7
+        contents = [host.read(f"/etc/{name}") for name in ("log", "anew", "lost")]
+        assert contents == [b"# a\na\na\n\xff\x00packed", b"aaa", b"a"]
+        host.path("/etc/lost").unlink()
+    assert not list(host.root.glob("tmp*"))
 
 
 @pytest.mark.outside
@@ -154,7 +189,8 @@ def test_a_script_that_is_cut_short_at_any_byte_runs_nothing(tmp_path, shell):
 def test_shellcheck_finds_nothing(tmp_path):
     require_programs("shellcheck")
     callback = Callback("https://127.0.0.1/boot/c/", "")
-    scripts = [script({}), script(SPEC, callback, profile=Profile("p", {})), render_script_stub(callback)]
+    profile = Profile("p", {"cloudConfig": {"packages": ["a"], "ssh_authorized_keys": ["k"]}})
+    scripts = [script({}), script(SPEC, callback, profile=profile), render_script_stub(callback)]
     for index, text in enumerate([*scripts, JOINED_SCRIPT]):
         (tmp_path / f"{index}.sh").write_text(text)
     done = subprocess.run(["shellcheck", *tmp_path.iterdir()], capture_output=True, text=True)

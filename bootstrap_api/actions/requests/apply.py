@@ -9,13 +9,23 @@ from bootstrap_api.actions.kinds import objects, registry
 from bootstrap_api.actions.kinds.registry import Kind
 from bootstrap_api.actions.machines.delivery import Answer, read_answer, request_delivery
 from bootstrap_api.actions.machines.findings import warn_of_findings
+from bootstrap_api.actions.requests.scripts import check_ssh_host
 from bootstrap_api.actions.requests.write import reconcile_queued, write_transaction
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.conditions import set_initialization
 from bootstrap_api.actions.store.lookups import members_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Fault, Invalid, Refusal
-from bootstrap_api.models import ApiObject, Cluster, Json, KubeadmConfig, Machine, MachineFleet, Operation
+from bootstrap_api.models import (
+    ApiObject,
+    Cluster,
+    Host,
+    Json,
+    KubeadmConfig,
+    Machine,
+    MachineFleet,
+    Operation,
+)
 from bootstrap_api.schema.paths import printable
 from bootstrap_api.schema.reading.documents import Document
 from bootstrap_api.schema.reading.manifests import apply_manifest, outline
@@ -87,6 +97,7 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
             with _gathering(faults, item):
                 result.objects.append((item.kind, item.version, _store(tx, item, stored, options)))
             _refuse(faults)
+        _check_ssh_hosts(tx, items, [obj for _, _, obj in result.objects])
         machines = [obj for _, _, obj in result.objects if isinstance(obj, Machine)]
         for machine in machines:
             request_delivery(tx, machine)
@@ -105,6 +116,20 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
     result.warnings += tx.context.warnings
     result.findings = tx.context.findings
     return result
+
+
+def _check_ssh_hosts(tx: Transaction, items: Sequence[_Item], stored: Sequence[ApiObject]) -> None:
+    """Names the faults of each fleet once."""
+    pairs = zip(items, stored, strict=True)
+    hosts = [(item, obj) for item, obj in pairs if isinstance(obj, Host) and obj.spec.get("ssh")]
+    if hosts:
+        reconcile_queued(tx)  # which gives them their Machines
+    faults: dict[tuple[str, str], list[tuple[_Item, Fault]]] = {}
+    for item, host in hosts:
+        if not (found := faults.setdefault((host.namespace, host.fleet), [])):
+            with _gathering(found, item):
+                check_ssh_host(tx, host)
+    _refuse([each for found in faults.values() for each in found])
 
 
 def _list_generated(tx: Transaction, result: Applied) -> list[tuple[Kind, str, ApiObject]]:

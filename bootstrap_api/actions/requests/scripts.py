@@ -16,10 +16,10 @@ from bootstrap_api.actions.machines.stub_sources import find_source
 from bootstrap_api.actions.machines.tokens import find_token
 from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.context import Bootstrap
-from bootstrap_api.actions.store.lookups import find_config, keys_of_machine
+from bootstrap_api.actions.store.lookups import find_config, find_held_machine, keys_of_machine
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict, Fault, Invalid
-from bootstrap_api.models import Machine, Secret
+from bootstrap_api.models import Host, Machine, Secret
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Inputs, Path, RenderError
 from bootstrap_api.render.installed import (
@@ -46,15 +46,29 @@ def check_script(machine: Machine) -> None:
         if is_prepared_by_script(find_published(tx, machine)):
             return
         raise Conflict("A host has begun to boot with this Machine's data. Reset the machine for a script.")
+    if faults := list_script_faults(tx, machine):
+        raise Invalid("KubeadmConfig", str(machine.config_name), faults)
+
+
+def check_ssh_host(tx: Transaction, host: Host) -> None:
+    """Refuses a Host that `up` is yet to install, and for which it would get no script."""
+    machine = find_held_machine(tx, host)
+    if machine and not machine.is_delivery_final and (faults := list_script_faults(tx, machine)):
+        start = f"needs a script, but in the config of {host.fleet},"
+        raise Invalid("Host", host.name, [Fault("spec.ssh", f"{start} {f}", f.reason) for f in faults])
+
+
+def list_script_faults(tx: Transaction, machine: Machine) -> list[Fault]:
     if (config := find_config(tx, machine)) is None:
-        return
+        return []
     for path in list_paths(tx, machine, config):
         try:
             inputs = gather_inputs(tx, require_cluster(tx, machine), machine, config, path)
         except Waiting:
             inputs = Inputs(path, config.spec, machine.version, machine.cluster_name)
         if faults := list(find_script_faults(inputs)):
-            raise Invalid("KubeadmConfig", config.name, faults)
+            return faults
+    return []
 
 
 def as_script(seen: Machine, delivered: Bootstrap) -> Bootstrap:

@@ -5,6 +5,7 @@ import hashlib
 import posixpath
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -15,7 +16,9 @@ from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.render.host import File, HostPlan
 from bootstrap_api.render.inputs import Inputs, Rendered, RenderError, refuse_faults
 from bootstrap_api.render.installed.faults import find_script_faults
+from bootstrap_api.render.installed.modules import LOGIN, Command, Modules
 from bootstrap_api.render.installed.placeholders import Placeholders
+from bootstrap_api.render.mount_points import lies_beneath
 from bootstrap_api.render.stubs.callback import Callback
 from bootstrap_api.render.stubs.fetched import add_curl_reporting, add_wanted_agent
 from bootstrap_api.render.stubs.programs import read_program
@@ -90,10 +93,21 @@ def _write_host(host: HostPlan, inputs: Inputs, callback: Callback | None) -> st
     steps = []
     if boot_commands := cloud_config.list_boot_commands(host):
         steps += [writer.write_commands(_BOOT_COMMANDS, boot_commands), f"/bin/sh {_BOOT_COMMANDS} || :"]
-    steps += map(writer.write_file, cloud_config.list_files(host))
+    modules = Modules(host)
+    files = [*cloud_config.list_files(host), *modules.files]
+    late = modules.deferred | {file.path for file in files if _must_wait(file, modules)}
+    steps += (writer.write_file(file) for file in files if file.path not in late)
+    if commands := list(map(writer.write_call, modules.list_commands())):
+        steps += [_read_part("script-modules.sh"), *commands]
+    steps += (writer.write_file(file) for file in files if file.path in late)
     steps += [writer.write_commands(_COMMANDS, cloud_config.list_commands(host)), f"/bin/sh {_COMMANDS}"]
     start = [_read_part("script-start.sh"), "reports=yes" if callback else "reports=''", _FORGET_BOOTS]
     return _enclose([*start, *writer.define_host_name(), _read_part("script-files.sh"), *steps])
+
+
+def _must_wait(file: File, modules: Modules) -> bool:
+    """Returns whether its owner may not exist yet, or a mount would hide it."""
+    return bool({file.user, file.group} - {"", "root"}) or lies_beneath(file.path, modules.mounted)
 
 
 def render_agent_script(callback: Callback, machine_id: str) -> str:
@@ -110,6 +124,7 @@ class _Writer:
     def __init__(self, salt: str) -> None:
         self._placeholders, self._inflater = Placeholders(salt), Inflater()
         self._marks, self._is_marked = self._placeholders.marks, False
+        self._appends = Counter[str]()
 
     def define_host_name(self) -> list[str]:
         if not self._is_marked:
@@ -126,6 +141,12 @@ class _Writer:
         # Each by itself, since a Jinja block cannot span two entries.
         text = "".join(f"{line}\n" for line in self._placeholders.mark(commands))
         return self._put(File(path, "", 0o600), text.encode(), has_marks=self._holds_mark(text))
+
+    def write_call(self, command: Command) -> str:
+        words = self._placeholders.mark(command)
+        return " ".join(
+            ["attempt", *(f'"{LOGIN}"' if word == LOGIN else self._quote(word) for word in words)]
+        )
 
     def write_file(self, file: File) -> str:
         try:
@@ -144,7 +165,8 @@ class _Writer:
     def _put(self, file: File, data: bytes, *, has_marks: bool) -> str:
         owner = f"{file.user or 'root'}:{file.group}" if file.group else file.user
         words = [posixpath.join("/", file.path), f"{0o644 if file.mode is None else file.mode:04o}", owner]
-        put = " ".join(["put", *map(self._quote, words), *(["append"] if file.append else [])])
+        self._appends[words[0]] += file.append
+        put = " ".join(["put", *map(self._quote, words), *[str(self._appends[words[0]])] * file.append])
         filters = ["with_host_name"] if has_marks else []
         if not _READABLE.fullmatch(data):
             text, filters = base64.encodebytes(data).decode(), ["base64 -d", *filters]

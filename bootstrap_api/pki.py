@@ -1,7 +1,9 @@
 """Certificates, keys and token values."""
 
+import base64
 import hashlib
 import ipaddress
+import re
 import secrets
 import string
 import threading
@@ -29,6 +31,7 @@ ADMIN_GROUP = "system:masters"
 
 # A new host's clock is often behind until NTP has run.
 _BACKDATE = timedelta(minutes=5)
+_BLOCK = re.compile(r"-----BEGIN (CERTIFICATE|(?:RSA )?PUBLIC KEY)-----[^-]*-----END \1-----")
 _PEM = serialization.Encoding.PEM
 _SPKI = serialization.PublicFormat.SubjectPublicKeyInfo
 
@@ -73,11 +76,41 @@ def issue_client_certificate(ca: KeyPair, user: str, groups: Sequence[str], life
     return _issue(ca, subject, life, [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
 
 
+def reissue_client_certificate(ca: KeyPair, certificate: str) -> KeyPair:
+    """Returns a new key, and a certificate of this CA with the other's subject and end."""
+    old = _load_certificates(certificate)[0]
+    life = max(old.not_valid_after_utc - datetime.now(UTC), timedelta())
+    return _issue(ca, old.subject, life, [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
+
+
 @lru_cache(maxsize=32)
 def ca_hashes(bundle: str) -> tuple[str, ...]:
     """kubeadm's pins: the digest of each certificate's public key."""
-    keys = (certificate.public_key() for certificate in _load_certificates(bundle))
-    return tuple(f"sha256:{hashlib.sha256(_public_der(key)).hexdigest()}" for key in keys)
+    return tuple(_hash_key(certificate.public_key()) for certificate in _load_certificates(bundle))
+
+
+def list_key_hashes(bundle: str) -> list[str]:
+    """Returns the digest of each key in a bundle of certificates or of public keys, if all can be read."""
+    try:
+        return [_hash_key(_load_public_key(block)) for block in split_bundle(bundle)]
+    except UnusableKeyPair:
+        return []
+
+
+def split_bundle(bundle: str) -> list[str]:
+    """Returns each certificate or public key as PEM text of its own."""
+    return [f"{found[0]}\n" for found in _BLOCK.finditer(bundle.replace("\r", ""))]
+
+
+def find_token_key_id(bundle: str) -> str:
+    """Returns the `kid` of the service-account tokens that the bundle's first key signs."""
+    digest = hashlib.sha256(_public_der(_load_public_key(split_bundle(bundle)[0]))).digest()
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=")
+
+
+def find_common_name(bundle: str) -> str:
+    names = _load_certificates(bundle)[0].subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    return str(names[0].value) if names else ""
 
 
 def share_a_ca(bundle: str, other: str) -> bool:
@@ -105,7 +138,7 @@ def find_expiry(bundle: str) -> datetime | None:
 
 def check_key_pair(pair: KeyPair, *, is_ca: bool) -> None:
     """Raises UnusableKeyPair unless the certificate is in date and the key, if there is one, is its own."""
-    if not is_ca and "PUBLIC KEY-----" in pair.certificate:
+    if not is_ca and _is_public_key(pair.certificate):
         public = _load_public_key(pair.certificate)
     else:
         certificate = _load_certificates(pair.certificate)[0]
@@ -211,8 +244,13 @@ def _load_certificates(bundle: str) -> Sequence[x509.Certificate]:
     return certificates
 
 
+def _is_public_key(bundle: str) -> bool:
+    """Returns whether it begins with one. During a rotation, a certificate may be followed by a key."""
+    return "PUBLIC KEY-----" in bundle.partition("CERTIFICATE-----")[0]
+
+
 def _load_public_key(pem: str) -> PublicKeyTypes:
-    if "PUBLIC KEY-----" not in pem:
+    if not _is_public_key(pem):
         return _load_certificates(pem)[0].public_key()
     try:
         return serialization.load_pem_public_key(pem.encode())
@@ -233,6 +271,10 @@ def _load_key(pem: str) -> PrivateKey:
 
 def _public_der(key: PublicKeyTypes) -> bytes:
     return key.public_bytes(serialization.Encoding.DER, _SPKI)
+
+
+def _hash_key(key: PublicKeyTypes) -> str:
+    return f"sha256:{hashlib.sha256(_public_der(key)).hexdigest()}"
 
 
 def _private_pem(key: PrivateKey) -> str:

@@ -253,6 +253,23 @@ def reboot(service: "Service", cluster: str, yes: bool, **arguments: Any) -> Non
     start_operation(service, "Reboot", cluster, **arguments)
 
 
+@cluster_commands.command("rotate-keys")
+@_cluster
+@options.yes
+@options.wait_for_operation
+@with_service()
+def rotate_keys(service: "Service", cluster: str, yes: bool, **arguments: Any) -> None:
+    """Replace the cluster's CAs and its service-account key.
+
+    Once both old and new are trusted, it waits for `operation continue`.
+    """
+    from bootstrap_api.client.operations import start_operation
+    from bootstrap_api.client.output import confirm
+
+    confirm(f'Replace the keys of Cluster "{cluster}"? Its pods are restarted, and its kubeconfigs end.', yes)
+    start_operation(service, "RotateKeys", cluster, (), **arguments)
+
+
 @click.group()
 def operation() -> None:
     """List and show operations, and retry, continue or cancel one."""

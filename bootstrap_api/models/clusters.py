@@ -48,6 +48,7 @@ class Cluster(ApiObject):
     coredns_is_behind = Flag("coreDNSBehind")
     snapshot_problem = Note[list[str]]("snapshotProblem")  # the reason and message of a last try that failed
     snapshot_sources = Note[list[str]]("snapshotSources")  # etcd's healthy members at the last snapshot
+    rotation = Note[str]("rotation")  # the stage that the replacement of its keys has reached
     gate_closed_by = Note[str]("gateClosedBy")  # the Operation that has the cluster to itself
     topology_outcome = Note[list[str]]("topologyOutcome")  # a reason and a message
     topology_objects = Note[dict[str, list[str]]]("topologyObjects")  # a kind and a name for each role

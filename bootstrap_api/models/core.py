@@ -8,6 +8,7 @@ from django.db import models
 from bootstrap_api import names
 from bootstrap_api.models.base import ApiObject
 from bootstrap_api.models.notes import DataRecord, Note, PoolTokenRecord, PreparationRecord, StubRecord
+from bootstrap_api.schema.formats import encode_base64
 
 
 class Namespace(ApiObject):
@@ -25,14 +26,22 @@ class Secret(ApiObject):
     stub_record = Note[StubRecord]("stub")
     preparation = Note[PreparationRecord]("preparation")
     pool_token = Note[PoolTokenRecord]("token")
+    # Of a Cluster's key pair: the one that is to sign next, and the digests of those that were replaced.
+    next_pair = Note[list[str]]("nextPair")
+    replaced_keys = Note[list[str]]("replacedKeys")
 
     def read(self, key: str) -> bytes | None:
         encoded = (self.body.get("data") or {}).get(key)
         return None if encoded is None else base64.b64decode(encoded)
 
+    def write(self, texts: Mapping[str, str]) -> None:
+        """Sets these entries, and keeps all else."""
+        stored, data = self.document(), {key: encode_base64(text) for key, text in texts.items()}
+        self.assign({**stored, "data": {**stored.get("data", {}), **data}})
+
     def fill(self, cluster: str, texts: Mapping[str, str]) -> None:
         """Gives the Secret content of the service's own, labelled and typed as Cluster API's Secrets are."""
-        data = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
+        data = {key: encode_base64(text) for key, text in texts.items()}
         labels = {names.CLUSTER_NAME_LABEL: cluster}
         self.assign({"metadata": {"labels": labels}, "type": names.CLUSTER_SECRET_TYPE, "data": data})
 

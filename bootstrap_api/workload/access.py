@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+import yaml
+
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.schema.endpoint import is_host
+from bootstrap_api.schema.formats import encode_base64
 from bootstrap_api.schema.reading.documents import load_yaml
 
 
@@ -70,13 +73,27 @@ def read_cluster_ca(kubeconfig: bytes | str) -> str:
         return ""
 
 
+def rewrite_kubeconfig(kubeconfig: bytes | str, ca: str, client: KeyPair | None = None) -> str:
+    """Returns it with this CA, and maybe this client certificate, in its current context."""
+    config = load_yaml(kubeconfig)
+    context = _pick(config, "context", config.get("current-context"))
+    _pick(config, "cluster", context.get("cluster"))["certificate-authority-data"] = encode_base64(ca)
+    if client:
+        user = _pick(config, "user", context.get("user"))
+        user["client-certificate-data"] = encode_base64(client.certificate)
+        user["client-key-data"] = encode_base64(client.key)
+    return yaml.safe_dump(config, sort_keys=False)
+
+
 def _pick(config: dict[str, Any], section: str, name: object) -> dict[str, Any]:
     """Returns the named entry or, where no name is given, the only one."""
     entries = [entry for entry in config.get(f"{section}s") or [] if not name or entry["name"] == name]
     if section == "context" and not entries and not name:
         return {}
     [entry] = entries
-    return dict(entry[section])
+    if not isinstance(picked := entry[section], dict):
+        raise TypeError(f"a {section} is a mapping")
+    return picked
 
 
 def _inline(entry: dict[str, Any], key: str) -> str:

@@ -8,7 +8,7 @@ from bootstrap_api.workload.lists import list_items
 from bootstrap_api.workload.replies import expecting_kubernetes, read_identifier, read_text
 from bootstrap_api.workload.transport import Transport
 
-_DRAIN_LABEL = "cluster.x-k8s.io/drain"
+LABEL = "cluster.x-k8s.io/drain"
 _MIRROR = "kubernetes.io/config.mirror"
 _BUDGET = re.compile(r"The disruption budget ([a-z0-9.-]+)")
 
@@ -20,6 +20,7 @@ class Pod:
     uid: str
     stays: bool  # it belongs to the Node, or asks to be skipped
     finishes: bool  # it asks to be waited for instead of evicted
+    has_wish: bool  # it asks for either
     is_terminating: bool
     claims: tuple[str, ...]
 
@@ -30,7 +31,7 @@ class Pod:
 @expecting_kubernetes()
 def list_pods(api: Transport, node_name: str) -> list[Pod]:
     items = list_items(api, "/api/v1/pods", "application/json", fieldSelector=f"spec.nodeName={node_name}")
-    return list(map(_read_pod, items))
+    return list(map(read_pod, items))
 
 
 @expecting_kubernetes()
@@ -65,9 +66,9 @@ def list_volumes(api: Transport, pods: list[Pod]) -> set[str]:
     return volumes
 
 
-def _read_pod(item: dict[str, Any]) -> Pod:
+def read_pod(item: dict[str, Any]) -> Pod:
     metadata = item["metadata"]
-    wish = (metadata.get("labels") or {}).get(_DRAIN_LABEL)
+    wish = (metadata.get("labels") or {}).get(LABEL)
     has_ended = (item.get("status") or {}).get("phase") in ("Succeeded", "Failed")
     owners = metadata.get("ownerReferences") or ()
     is_daemon = any(owner.get("controller") and owner["kind"] == "DaemonSet" for owner in owners)
@@ -78,6 +79,7 @@ def _read_pod(item: dict[str, Any]) -> Pod:
         uid=read_identifier(metadata["uid"], 64),
         stays=wish == "skip" or is_daemon or _MIRROR in (metadata.get("annotations") or {}),
         finishes=wish == "wait-completed" and not has_ended,
+        has_wish=wish in ("skip", "wait-completed"),
         is_terminating=bool(metadata.get("deletionTimestamp")),
         claims=tuple(read_identifier(claim["claimName"], 253) for claim in claims if claim),
     )

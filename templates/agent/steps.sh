@@ -18,6 +18,9 @@ do_step() {
     revive) revive_control_plane ;;
     sign-kubelet) sign_kubelet_certificate ;;
     renew-kubelet) renew_kubelet ;;
+    keys) change_or_take_back set_keys ;;
+    keys-kubelet) move_kubelet_to_new_ca ;;
+    keys-server) change_or_take_back move_server_to_new_ca ;;
     *) fail "this agent does not know the step." ;;
     esac
 }
@@ -121,12 +124,15 @@ $(cat "$work/error.$name")" >"$work/cause"
     [ -n "$is_well" ]
 }
 
+find_api_server() {
+    sed -n "s/^ *kubeadm.kubernetes.io.kube-apiserver.advertise-address.endpoint: //p" \
+        "$manifests/kube-apiserver.yaml" | tr -d "\"'"
+}
+
 # Any answer but an error will do, since anonymous requests may be off.
 is_api_server_ready() {
-    address=$(sed -n "s/^ *kubeadm.kubernetes.io.kube-apiserver.advertise-address.endpoint: //p" \
-        "$manifests/kube-apiserver.yaml" | tr -d "\"'")
     curl -q --silent --insecure --globoff --max-time 3 --output /dev/null --write-out '%{http_code}' \
-        "https://$address/readyz" | grep -qE '200|401|403'
+        "https://$(find_api_server)/readyz" | grep -qE '200|401|403'
 }
 
 # settle LOOKS  Waits until the watched programs have been well twice in a row.
@@ -213,9 +219,9 @@ hurry_new_servers() {
     systemctl restart kubelet
 }
 
-# Prints the name of each static pod that mounts a file which this step writes or removes.
+# Prints the name of each static pod that mounts a file which this step writes, edits or removes.
 list_mounting_pods() {
-    for item in $(list_values file) $(list_values gone); do
+    for item in $(list_values file) $(list_values gone) $(list_values edited); do
         value "$item.path" && echo
     done >"$work/paths"
     for manifest in "$manifests"/*; do

@@ -152,10 +152,10 @@ def _missing(secret_names: list[str], *, initialized: bool) -> Waiting:
     )
 
 
-def generate_key_pair(purpose: Purpose, settings: Json) -> KeyPair:
+def generate_key_pair(purpose: Purpose, settings: Json, suffix: str = "") -> KeyPair:
     """Returns a new pair with the algorithm and validity that `settings`, a clusterConfiguration, names."""
     algorithm = settings.get("encryptionAlgorithm", pki.DEFAULT_ALGORITHM)
     days = settings.get("caCertificateValidityPeriodDays", _CA_DAYS)
     if purpose is Purpose.SERVICE_ACCOUNT:
         return pki.generate_service_account_keys(algorithm)
-    return pki.generate_ca(_COMMON_NAMES[purpose], days, algorithm)
+    return pki.generate_ca(_COMMON_NAMES[purpose] + suffix, days, algorithm)

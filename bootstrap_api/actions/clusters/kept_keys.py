@@ -20,7 +20,6 @@ from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Cluster, Json, KeptKeys, Secret
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import KeyPair
-from bootstrap_api.schema.formats import encode_base64
 
 KEY_PURPOSES = tuple(purpose for purpose in Purpose if purpose is not Purpose.KUBECONFIG)
 
@@ -146,8 +145,7 @@ def _restore_pair(
             made.assign({**made.document(), "type": type_})
             made.generated_for = ""
     elif key != pair.key:
-        stored = secret.document()
-        secret.assign({**stored, "data": {**stored["data"], "tls.key": encode_base64(key)}})
+        secret.write({"tls.key": key})
         tx.save(secret)
     return secret is None or key != pair.key
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.db.models import Q
 
 from bootstrap_api import names
-from bootstrap_api.actions.clusters import expiry, init_lock, init_token, kept_keys
+from bootstrap_api.actions.clusters import expiry, init_lock, init_token, kept_keys, key_rotation
 from bootstrap_api.actions.clusters.certificates import find_secret, load_key_pairs
 from bootstrap_api.actions.clusters.init_lock import explain_failed_init
 from bootstrap_api.actions.clusters.reachability import (
@@ -123,6 +123,7 @@ def mark_uninitialized(tx: Transaction, cluster: Cluster) -> None:
     cluster.addons = cluster.server_versions = cluster.endpoint_version = None
     cluster.servers_problem = cluster.kubelet_binding = None
     cluster.snapshot_problem = cluster.snapshot_sources = None
+    key_rotation.abandon(tx, cluster)
     for type_ in (
         INITIALIZED,
         REACHABLE,
@@ -226,6 +227,7 @@ def _report(tx: Transaction, cluster: Cluster) -> None:
     phase = "Provisioned" if provisioned else "Provisioning"
     set_status(tx, cluster, phase=phase, version=cluster.running_version or None)
     expiry.report_expiry(tx, cluster)
+    key_rotation.report(tx, cluster)
     mark_observed(tx, cluster)
 
 

@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from bootstrap_api import names, pki
-from bootstrap_api.actions.clusters import kept_keys
+from bootstrap_api.actions.clusters import kept_keys, key_rotation
 from bootstrap_api.actions.clusters.status import enqueue_whole_cluster
 from bootstrap_api.actions.kinds import addons
 from bootstrap_api.actions.store.conditions import find_condition
@@ -15,14 +15,14 @@ from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.workload.transport import ANOTHER_CLUSTER
 
-_IRREPLACEABLE = (Purpose.CA, Purpose.ETCD, Purpose.PROXY, Purpose.SERVICE_ACCOUNT)
-
 
 def write_secret(tx: Transaction, secret: Secret, stored: Json) -> None:
     _refuse_published(secret)
     if not secret.sealed and tx.get(KubeadmConfig, secret.namespace, secret.name):
         raise AlreadyExists(f'KubeadmConfig "{secret.name}" already exists, and needs that name for its data')
     before = secret.body.get("data")
+    if before and before != stored.get("data"):
+        key_rotation.guard_secret(tx, secret, stored)
     if before:
         _guard_keys(tx, secret, stored)
     secret.assign(stored)
@@ -35,6 +35,7 @@ def delete_secret(tx: Transaction, secret: Secret) -> None:
     _refuse_published(secret)
     for cluster in find_reserving_clusters(tx, secret.namespace, secret.name):
         kept_keys.refuse_if_protected(cluster, f'Secret "{secret.name}"')
+    key_rotation.guard_secret(tx, secret, None)
     for cluster, _ in _list_key_users(tx, secret):
         _keep_keys(tx, cluster, secret, f'To get it back, set the annotation {names.ADOPT}: "true" anew.')
     _enqueue_readers(tx, secret)
@@ -57,7 +58,7 @@ def _guard_keys(tx: Transaction, secret: Secret, stored: Json) -> None:
         written.assign(stored)
         old, new = kept_keys.read_pair(secret), kept_keys.read_pair(written)
         is_lossy = old.certificate not in ("", new.certificate) or old.key not in ("", new.key)
-        if purpose in _IRREPLACEABLE:
+        if purpose in key_rotation.PURPOSES:
             if is_lossy:
                 kept_keys.refuse_if_protected(cluster, f'The keys in Secret "{secret.name}"', "replaced")
             if _would_lock_out(cluster, purpose, old, new):

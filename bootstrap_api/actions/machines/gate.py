@@ -6,6 +6,7 @@ which a join takes too. A fleet's workers are a group with as many turns as its 
 
 from datetime import datetime, timedelta
 
+from bootstrap_api.actions.clusters import key_rotation
 from bootstrap_api.actions.clusters.versions import list_skipped_checks, select_planes
 from bootstrap_api.actions.machines.lifecycle import WAITING_FOR_TURN
 from bootstrap_api.actions.store.conditions import ETCD_HEALTHY, Waiting, find_condition
@@ -41,6 +42,8 @@ def check_join(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
 def check_operations(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
     """Raises Waiting if an operation is in the way of the join."""
     _check_open(cluster)
+    if machine.control_plane:
+        key_rotation.check_ended(cluster)
     if _needs_stable_planes(tx, machine):
         _check_group(_list_turns(tx, cluster), CONTROL_PLANES, 1)
 
@@ -71,6 +74,8 @@ def check_turn(
     tx: Transaction, cluster: Cluster, operation: Operation, machine: Machine, *, is_broken: bool
 ) -> None:
     """Raises Waiting unless the operation may disturb the host. A broken one need not wait for its group."""
+    if machine.control_plane and operation.type == "Update":
+        key_rotation.check_ended(cluster)
     turns = _list_turns(tx, cluster)
     for holder, name, _ in turns:
         if name == machine.name and not (is_broken and holder.phase == Phase.BLOCKED):

@@ -46,6 +46,11 @@ def for_each(machines: Sequence[Machine], *steps: Step) -> Stage:
     return [(step, machine) for machine in machines for step in steps if step.concerns(machine)]
 
 
+def by_role(machines: Sequence[Machine], *steps: Step) -> list[Stage]:
+    """Returns a stage for the control planes, and then one for the workers."""
+    return [for_each([m for m in machines if m.control_plane == first], *steps) for first in (True, False)]
+
+
 class OperationType:
     """A subclass has the type's name, and one line in `table.py`. It needs only `steps`."""
 
@@ -68,9 +73,7 @@ class OperationType:
         self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]
     ) -> list[Stage]:
         """Returns what is to run. `machines` are those of the spec, or else all that have joined."""
-        planes = [machine for machine in machines if machine.control_plane]
-        workers = [machine for machine in machines if not machine.control_plane]
-        return [for_each(planes, *self.steps), for_each(workers, *self.steps)]
+        return by_role(machines, *self.steps)
 
     def still_concerns(self, operation: Operation, machine: Machine) -> bool:
         """Returns False if the Machine no longer has the host that the plan is for. Its steps are skipped."""

@@ -9,7 +9,7 @@ from bootstrap_api.actions.operations.agent_steps import (
     describe_node,
     require_agents,
 )
-from bootstrap_api.actions.operations.base import Stage, for_each
+from bootstrap_api.actions.operations.base import Stage, by_role
 from bootstrap_api.actions.operations.cordons import CORDON, UNCORDON
 from bootstrap_api.actions.operations.drain import DRAIN
 from bootstrap_api.actions.operations.work import Work
@@ -47,7 +47,4 @@ class Reboot(AgentOperation):
     def plan(
         self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]
     ) -> list[Stage]:
-        steps = around_drain(tx, cluster, REBOOT)
-        return [
-            for_each([m for m in machines if m.control_plane == first], *steps) for first in (True, False)
-        ]
+        return by_role(machines, *around_drain(tx, cluster, REBOOT))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from bootstrap_api import pki
+from bootstrap_api.actions.clusters import key_rotation
 from bootstrap_api.actions.clusters.certificates import find_secret, load_key_pair
 from bootstrap_api.actions.clusters.versions import find_version
 from bootstrap_api.actions.store.conditions import Waiting
@@ -79,9 +80,12 @@ def issue_kubeconfig(namespace: str, name: str, grant: Grant) -> tuple[str, list
     except Waiting as wait:
         raise Conflict(f"A kubeconfig cannot be signed without the cluster's CA key. {wait}") from None
     life, warnings = timedelta(seconds=grant.ttl), []
-    if (ca_ends := pki.find_expiry(ca.certificate)) and ca_ends < tx.now + life:
+    signer = key_rotation.find_lasting_ca(tx, cluster) or ca
+    if cluster.rotation == key_rotation.Stage.TRUSTING:
+        warnings.append("The cluster's keys are being replaced, and this kubeconfig ends with the old ones.")
+    if (ca_ends := pki.find_expiry(signer.certificate)) and ca_ends < tx.now + life:
         warnings.append(f"The cluster's CA expires at {format_time(ca_ends)}, and this kubeconfig with it.")
-    client = pki.issue_client_certificate(ca, grant.user, grant.groups, life)
+    client = pki.issue_client_certificate(signer, grant.user, grant.groups, life)
     user = {
         "client-certificate-data": encode_base64(client.certificate),
         "client-key-data": encode_base64(client.key),

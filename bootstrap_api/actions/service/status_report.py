@@ -24,6 +24,7 @@ from bootstrap_api.actions.store.conditions import (
     DATA_READY,
     ETCD_HEALTHY,
     INITIALIZED,
+    KEYS_ROTATING,
     KUBEADM_CONFIG,
     MACHINES_CREATED,
     NODE_READY,
@@ -211,8 +212,9 @@ def _list_notes(name: str, cluster: Cluster | None, fleets: list[Fleet]) -> Iter
             if (state := find_condition(cluster, type_)).get("status") == "False":
                 # Whether `kubeadm init` is stuck shows on the Machine that is to run it.
                 yield note(subject, state["reason"], state["message"], may_be_stuck=type_ != INITIALIZED)
-        if (state := find_condition(cluster, CERTIFICATES_EXPIRING)).get("status") == "True":
-            yield note(subject, state["reason"], state["message"], may_be_stuck=False)
+        for type_ in (CERTIFICATES_EXPIRING, KEYS_ROTATING):
+            if (state := find_condition(cluster, type_)).get("status") == "True":
+                yield note(subject, state["reason"], state["message"], may_be_stuck=False)
         for type_ in (SNAPSHOTS_CURRENT, SERVING_APPROVED, NODES_HAVE_MACHINES):
             if (state := find_condition(cluster, type_)).get("status") == "False":
                 yield note(subject, state["reason"], state["message"], may_be_stuck=False)

@@ -9,7 +9,14 @@ from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.render.script import note_step
 
 _FOLDER = "/etc/bootstrap-api/agent"
-_PARTS = ("stubs/service.sh", "stubs/dying.sh", "agent/steps.sh", "agent/certificates.sh", "agent/agent.sh")
+_PARTS = (
+    "stubs/service.sh",
+    "stubs/dying.sh",
+    "agent/steps.sh",
+    "agent/certificates.sh",
+    "agent/keys.sh",
+    "agent/agent.sh",
+)
 
 INSTALL = f"/bin/sh {_FOLDER}/agent.sh install"
 

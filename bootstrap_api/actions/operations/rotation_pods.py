@@ -1,0 +1,116 @@
+"""The steps of RotateKeys that bring pods, and Secrets with tokens, to the new keys.
+
+Most programs read the CA only at their start, and some their token too. So pods are restarted once, when
+new ones get both CAs and a new token, and before any API server shows a certificate of the new CA.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from bootstrap_api import pki
+from bootstrap_api.actions.clusters.certificates import load_key_pair
+from bootstrap_api.actions.operations.work import Blocked, NotYet, Work
+from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.names import Purpose
+from bootstrap_api.workload import drain, trust
+from bootstrap_api.workload.trust import Client
+
+_NAMED = 5
+_AT_ONCE = 10  # evictions in one try
+_STALL_SECONDS = 300
+_REPLACING_SECONDS = 60  # a workload that is still smaller after that was scaled down
+
+
+def name_some(items: Iterable[object]) -> str:
+    names = sorted(f'"{item}"' for item in items)
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+def describe_chores(work: Work) -> str:
+    """Returns what only the operator can do, besides handing out kubeconfigs."""
+    secrets = trust.list_token_secrets(work.api)
+    left = [each.pod for each in trust.list_clients(work.api, secrets) if not each.owner]
+    sentences = [
+        left and f"Pods will be restarted, but not {name_some(left)}: restart those that call the API.",
+        secrets and f"The Secrets {name_some(secrets)} will get new tokens, which ends any copy of the old.",
+    ]
+    return " ".join(each for each in sentences if each)
+
+
+def read_signer(work: Work, purpose: Purpose) -> str:
+    return pki.split_bundle(load_key_pair(Transaction(), work.cluster, purpose, with_key=False).certificate)[
+        0
+    ]
+
+
+def renew_tokens(work: Work) -> None:
+    key_id = pki.find_token_key_id(read_signer(work, Purpose.SERVICE_ACCOUNT))
+    old = [each for each in trust.list_token_secrets(work.api) if each.key_id != key_id]
+    if frozen := [each for each in old if each.is_immutable and each.key_id is not None]:
+        raise Blocked(f"The tokens in the immutable Secrets {name_some(frozen)} would end. Make those anew.")
+    if old := [each for each in old if not each.is_immutable]:
+        for secret in (each for each in old if each.key_id is not None):
+            trust.clear_token(work.api, secret)
+        wait = Blocked if work.seconds_spent > _STALL_SECONDS else NotYet
+        raise wait(f"The controller manager has yet to put new tokens into {name_some(old)}.", seconds=1)
+
+
+def restart_pods(work: Work) -> None:
+    clients = trust.list_clients(work.api, trust.list_token_secrets(work.api))
+    # The latest pod of now marks the old ones, whatever the service's own clock says.
+    latest = max((each.created_at for each in clients), default=0)
+    state = work.job.progress.setdefault("pods", {"latest": latest, "sizes": {}, "movedAt": 0})
+    workloads = defaultdict[str, list[Client]](list)
+    for client in (each for each in clients if each.owner):
+        workloads[client.owner].append(client)
+    old = [c for c in clients if c.owner and c.created_at <= state["latest"] and not c.pod.is_terminating]
+    if not old:
+        return
+    behind = trust.list_distrusting_namespaces(work.api, read_signer(work, Purpose.CA))
+    obstacles, room = [], _AT_ONCE
+    for owner in dict.fromkeys(each.owner for each in old):
+        pods, (size, evicted_at) = workloads[owner], state["sizes"].get(owner, (0, 0))
+        is_recent = work.seconds_spent - evicted_at < _REPLACING_SECONDS
+        size = size if is_recent or any(each.pod.is_terminating for each in pods) else 0
+        chosen, obstacle = choose_pods(pods, state["latest"], size)
+        if pods[0].pod.namespace in behind:
+            chosen, obstacle = [], f'the namespace "{pods[0].pod.namespace}" has not been given the new CA'
+        for pod in chosen[:room]:
+            if refusal := drain.evict_pod(work.api, pod):
+                obstacle = f'pod "{pod}" stays, since {refusal}'
+                break
+            size = max(size, sum(not each.pod.is_terminating for each in pods))
+            state["sizes"][owner], state["movedAt"], room = (
+                (size, work.seconds_spent),
+                work.seconds_spent,
+                room - 1,
+            )
+        obstacles += [obstacle] * bool(obstacle)
+    message = (
+        f"{len(old)} pods have yet to be restarted{': ' * bool(obstacles)}{'; '.join(obstacles[:_NAMED])}."
+    )
+    if work.seconds_spent - state["movedAt"] > _STALL_SECONDS:
+        advice = f"Repair that, delete the old pods yourself, or label them {drain.LABEL}=skip."
+        raise Blocked(f"{message} {advice}")
+    raise NotYet(message)
+
+
+def choose_pods(pods: Sequence[Client], latest: float, size: int) -> tuple[list[drain.Pod], str]:
+    """Returns which of one workload's old pods may go now, and what the others wait for.
+
+    A tenth of them may be away, or one. `size` is how many it is to have, if that is known. Pods that were
+    not ready anyway go last, since their successors may never be.
+    """
+    live = [each for each in pods if not each.pod.is_terminating]
+    old = [each for each in live if each.created_at <= latest]
+    starting = [each.pod for each in live if each.created_at > latest and not each.is_ready]
+    if not (serving := [each.pod for each in old if each.is_ready]):
+        return [each.pod for each in old], ""
+    if (room := max(1, len(live) // 10) - len(starting) - max(0, size - len(live))) > 0:
+        return serving[:room], ""
+    return (
+        [],
+        f'pod "{starting[0]}" is not ready'
+        if starting
+        else f'pod "{serving[0]}" waits for a successor of another',
+    )

@@ -165,6 +165,17 @@ RENEW = Button(
     _has_agents,
     "This cluster is paused, or has no control plane with an agent.",
 )
+ROTATE_KEYS = Button(
+    "rotate-keys",
+    "Rotate keys",
+    "Began to replace the keys",
+    "Do this when a kubeconfig or a CA has leaked. The cluster's CAs and its service-account key are "
+    "replaced. Each control plane is restarted three times, and pods once. The operation waits for you to "
+    "hand out new kubeconfigs, since the present ones end.",
+    lambda tx, cluster: start_operation(tx, add_operation(tx, cluster, "RotateKeys")),
+    _has_agents,
+    RENEW.misfit,
+)
 PAUSE = Button(
     "pause",
     "Pause cluster",

@@ -26,9 +26,11 @@ class Secret(ApiObject):
     stub_record = Note[StubRecord]("stub")
     preparation = Note[PreparationRecord]("preparation")
     pool_token = Note[PoolTokenRecord]("token")
-    # Of a Cluster's key pair: the one that is to sign next, and the digests of those that were replaced.
-    next_pair = Note[list[str]]("nextPair")
-    replaced_keys = Note[list[str]]("replacedKeys")
+
+    # These describe the rotation of a Cluster's key pair.
+    next_pair = Note[list[str]]("nextPair")  # the new certificate and key, while one is under way
+    dropped_keys = Note[list[str]]("droppedKeys")  # the digests of those that an unfinished one has dropped
+    replaced_keys = Note[list[str]]("replacedKeys")  # and of those that finished ones have
 
     def read(self, key: str) -> bytes | None:
         encoded = (self.body.get("data") or {}).get(key)

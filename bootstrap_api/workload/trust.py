@@ -19,6 +19,7 @@ from bootstrap_api.workload.transport import Transport
 _FOR_EXTENSIONS = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
 _CLIENT_CA, _PROXY_CA = "client-ca-file", "requestheader-client-ca-file"
 _ROOT_CA = "kube-root-ca.crt"
+_REFERENCES = ("configMap", "configMapKeyRef", "secret", "secretKeyRef", "secretRef")
 _JSON = "application/json"
 
 
@@ -139,7 +140,7 @@ def _find_uses(part: Any, sources: Collection[str]) -> Iterator[bool]:
     """Yields for each place in a pod's spec whether it takes a token, or reads one of these objects."""
     if isinstance(part, Mapping):
         for key, value in part.items():
-            if key in ("configMap", "configMapKeyRef", "secret", "secretKeyRef", "secretRef"):
+            if key in _REFERENCES and isinstance(value, Mapping):
                 yield (value.get("name") or value.get("secretName")) in sources
             yield key == "serviceAccountToken"
             yield from _find_uses(value, sources)

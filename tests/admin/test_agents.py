@@ -2,7 +2,7 @@
 
 import pytest
 
-from bootstrap_api.models import Machine
+from bootstrap_api.models import Cluster, Machine
 from tests.admin.pages import found, links, text, url
 from tests.admin.test_buttons import action, confirm
 from tests.agents import Site
@@ -61,3 +61,13 @@ def test_the_button_reboots_one_host_once(api, site, admin_client, viewer):
 
     api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/agent": None}}})
     assert "cannot be rebooted" in text(admin_client.get(address))
+
+
+def test_the_button_starts_one_rotation_whose_stage_the_page_shows(site, admin_client, viewer):
+    address = action("rotate-keys", "demo", Cluster)
+    assert address in links(admin_client.get(url("demo", Cluster))) and viewer.get(address).status_code == 403
+    confirm(admin_client, address)
+
+    assert site.list_work()["cp-0"]["step"] == "keys"
+    assert "replacing this cluster's keys already" in text(admin_client.get(address))
+    assert "KeysRotating" in (page := text(viewer.get(url("demo", Cluster)))) and "PRIVATE" not in page

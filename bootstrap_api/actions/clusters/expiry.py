@@ -75,6 +75,8 @@ def explain_expiring(tx: Transaction, cluster: Cluster) -> str:
         f'The certificate in Secret "{cluster.name}-{name}" ends on {end:%Y-%m-%d}.'
         for name, end in ending.items()
     ]
+    if ending.keys() & {Purpose.CA, Purpose.ETCD, Purpose.PROXY}:
+        sentences.append(f"Until then, `{PROGRAM} cluster rotate-keys {cluster.name}` can replace a CA.")
     return " ".join(
         sentences + (_explain_planes(tx, cluster, at_endpoint) if at_endpoint or at_planes else [])
     )

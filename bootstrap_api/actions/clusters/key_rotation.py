@@ -66,23 +66,20 @@ def switch_signers(tx: Transaction, cluster: Cluster) -> None:
 
 
 def drop_others(tx: Transaction, cluster: Cluster) -> None:
-    """Leaves only the signing keys trusted."""
-    if cluster.rotation != Stage.ISSUING:
-        return
-    for secret in list_rotating(tx, cluster).values():
-        signer, *others = _list_trusted(secret)
-        secret.replaced_keys = [*(secret.replaced_keys or ()), *pki.list_key_hashes("".join(others))]
-        _write(tx, secret, [signer])
-    _enter(tx, cluster, Stage.DROPPING)
+    if cluster.rotation == Stage.ISSUING:
+        _trust_only_signers(tx, cluster)
+        _enter(tx, cluster, Stage.DROPPING)
 
 
 def finish(tx: Transaction, cluster: Cluster) -> None:
+    if cluster.rotation != Stage.DROPPING:
+        return
     secrets = list_rotating(tx, cluster).values()
     for secret in secrets:
-        secret.next_pair = None
+        secret.replaced_keys = [*(secret.replaced_keys or ()), *(secret.dropped_keys or ())]
+        secret.next_pair = secret.dropped_keys = None
         tx.save(secret)
-    if cluster.rotation == Stage.DROPPING:
-        record_event(tx, cluster, "KeysRotated", f"Replaced {', '.join(each.name for each in secrets)}.")
+    record_event(tx, cluster, "KeysRotated", f"Replaced {', '.join(each.name for each in secrets)}.")
     _enter(tx, cluster, None)
 
 
@@ -90,11 +87,10 @@ def abandon(tx: Transaction, cluster: Cluster) -> None:
     """Ends a rotation with the keys that sign now, since `kubeadm init` can take no second CA."""
     if not cluster.rotation:
         return
-    drop_others(tx, cluster)
+    _trust_only_signers(tx, cluster)
     for secret in list_rotating(tx, cluster).values():
-        unused = (secret.next_pair or [""])[0] if cluster.rotation != Stage.DROPPING else ""
-        _write(tx, secret, [each for each in _list_trusted(secret) if each != unused])
-    finish(tx, cluster)
+        secret.next_pair = None
+    _enter(tx, cluster, None)
 
 
 def list_rotating(tx: Transaction, cluster: Cluster) -> dict[Purpose, Secret]:
@@ -110,14 +106,16 @@ def find_lasting_ca(tx: Transaction, cluster: Cluster) -> KeyPair | None:
 
 
 def list_replaced(tx: Transaction, cluster: Cluster, pairs: Mapping[str, Sequence[str]]) -> list[str]:
-    """Returns the names of the Secrets that no longer trust all that these pairs, as of a snapshot, did."""
-    return [
-        secret.name
-        for purpose in PURPOSES
-        if purpose in pairs
-        and (secret := find_secret(tx, cluster, purpose))
-        and {*pki.list_key_hashes(pairs[purpose][0])} - {*pki.list_key_hashes(read_pair(secret).certificate)}
-    ]
+    """Returns the names of the Secrets that no longer trust all that these pairs, as of a snapshot, did.
+
+    What an unfinished rotation has dropped still counts, or there would be no snapshot to go back to.
+    """
+    replaced = []
+    for purpose in PURPOSES:
+        if purpose in pairs and (secret := find_secret(tx, cluster, purpose)):
+            known = {*pki.list_key_hashes(read_pair(secret).certificate), *(secret.dropped_keys or ())}
+            replaced += [secret.name] * (not known.issuperset(pki.list_key_hashes(pairs[purpose][0])))
+    return replaced
 
 
 def find_own_kubeconfig(tx: Transaction, cluster: Cluster) -> Access | None:
@@ -185,6 +183,13 @@ def _enter(tx: Transaction, cluster: Cluster, stage: Stage | None) -> None:
         )
         secret.write({"value": rewrite_kubeconfig(secret.read("value") or b"", find_ca(tx, cluster), client)})
         tx.save(secret)
+
+
+def _trust_only_signers(tx: Transaction, cluster: Cluster) -> None:
+    for secret in list_rotating(tx, cluster).values():
+        signer, *others = _list_trusted(secret)
+        secret.dropped_keys = [*(secret.dropped_keys or ()), *pki.list_key_hashes("".join(others))]
+        _write(tx, secret, [signer])
 
 
 def _list_trusted(secret: Secret) -> list[str]:

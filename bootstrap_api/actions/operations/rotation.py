@@ -5,6 +5,7 @@ every host has been through all steps before it.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain, dropwhile
 
@@ -84,12 +85,13 @@ def _renew_tokens(work: Work) -> None:
 
 
 def _drop_keys(work: Work) -> None:
-    _renew_tokens(work)  # a restore may have brought old ones back
+    _renew_tokens(work)  # at each later step too, since a restore may have brought old ones back
+    pods.await_spared_pods(work)
     _advance(work, key_rotation.drop_others)
 
 
 def _confirm_drop(work: Work) -> None:
-    _catch_up(work)
+    _renew_tokens(work)
     ca, proxy = (pods.read_signer(work, purpose) for purpose in (Purpose.CA, Purpose.PROXY))
     trust.publish_ca(work.api, ca)
     trust.limit_extensions_to(work.api, ca, proxy)
@@ -139,7 +141,8 @@ SWITCH_KEYS = Step("SwitchKeys", _switch_keys, disturbs=False)
 RENEW_TOKENS = Step("RenewTokens", _renew_tokens, disturbs=False, seconds=120)
 RESTART_PODS = Step("RestartPods", pods.restart_pods, disturbs=False, seconds=120)
 DROP_KEYS = Step("DropOldKeys", _drop_keys, disturbs=False, seconds=120)
-CONFIRM_DROP = Step("ConfirmDrop", _confirm_drop, _finish, disturbs=False)
+CONFIRM_DROP = Step("ConfirmDrop", _confirm_drop, disturbs=False, seconds=120)
+FINISH = replace(CONFIRM_DROP, name="Finish", finish=_finish)
 
 # The steps of each stage of the store. An operation begins with the stage that an earlier one has left.
 _PASSES = {
@@ -153,12 +156,12 @@ _PASSES = {
         RESTART_PODS,
         on_host.SERVE,
     ),
-    Reached.DROPPING: (DROP_KEYS, on_host.TRUST_NEW, CONFIRM_DROP),
+    Reached.DROPPING: (DROP_KEYS, on_host.TRUST_NEW, CONFIRM_DROP, SNAPSHOT, FINISH),
 }
 
 
 class RotateKeys(AgentOperation):
-    steps = (CHECK_CLUSTER, SNAPSHOT, *chain(*_PASSES.values()))
+    steps = (CHECK_CLUSTER, *chain(*_PASSES.values()))
     is_exclusive = True
 
     def check(self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]) -> None:
@@ -178,6 +181,6 @@ class RotateKeys(AgentOperation):
     ) -> list[Stage]:
         left = dropwhile(lambda stage: cluster.rotation not in (None, stage), _PASSES)
         stages: list[Stage] = []
-        for step in (CHECK_CLUSTER, SNAPSHOT, *chain(*map(_PASSES.__getitem__, left)), SNAPSHOT):
+        for step in (CHECK_CLUSTER, SNAPSHOT, *chain(*map(_PASSES.__getitem__, left))):
             stages += by_role(machines, step) if step in _ON_HOSTS else [[(step, None)]]
         return stages

@@ -6,9 +6,13 @@ new ones get both CAs and a new token, and before any API server shows a certifi
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from django.utils import timezone
 
 from bootstrap_api import pki
 from bootstrap_api.actions.clusters.certificates import load_key_pair
+from bootstrap_api.actions.operations.rotation_hosts import RENEW_KUBELET
 from bootstrap_api.actions.operations.work import Blocked, NotYet, Work
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.names import Purpose
@@ -17,6 +21,7 @@ from bootstrap_api.workload.trust import Client
 
 _NAMED = 5
 _AT_ONCE = 10  # evictions in one try
+_REREADING = timedelta(seconds=75)  # client libraries read the token's file once a minute
 _STALL_SECONDS = 300
 _REPLACING_SECONDS = 60  # a workload that is still smaller after that was scaled down
 
@@ -53,6 +58,15 @@ def renew_tokens(work: Work) -> None:
             trust.clear_token(work.api, secret)
         wait = Blocked if work.seconds_spent > _STALL_SECONDS else NotYet
         raise wait(f"The controller manager has yet to put new tokens into {name_some(old)}.", seconds=1)
+
+
+def await_spared_pods(work: Work) -> None:
+    """A pod that is not restarted has had a new token since its kubelet's step, and must read it again."""
+    ends = (step["finishedAt"] for step in work.operation.steps if step["name"] == RENEW_KUBELET.name)
+    left = max((datetime.fromisoformat(end) + _REREADING - timezone.now() for end in ends), default=None)
+    if left and left > timedelta() and any(not each.owner for each in trust.list_clients(work.api, ())):
+        message = "The pods that were not restarted are given a minute to read their new tokens."
+        raise NotYet(message, seconds=left.total_seconds())
 
 
 def restart_pods(work: Work) -> None:

@@ -13,7 +13,7 @@ from cryptography import x509
 from bootstrap_api import pki
 from bootstrap_api.actions.clusters import kept_keys, key_rotation
 from bootstrap_api.actions.clusters.status import mark_uninitialized
-from bootstrap_api.actions.operations.rotation_pods import choose_pods
+from bootstrap_api.actions.operations import rotation_pods
 from bootstrap_api.actions.requests.write import write_transaction
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.transaction import Transaction
@@ -111,6 +111,14 @@ def issuer_of(certificate):
     return x509.load_pem_x509_certificate(certificate.encode()).issuer.rfc4514_string()
 
 
+def read_snapshots_keys():
+    return kept_keys.read_pairs(Transaction(), Cluster.objects.get())
+
+
+def list_replaced(pairs):
+    return key_rotation.list_replaced(Transaction(), Cluster.objects.get(), pairs)
+
+
 def fetch_kubeconfig(api):
     return api.call("GET", f"{SHORTCUTS}/clusters/demo/kubeconfig")
 
@@ -121,7 +129,11 @@ def pod(name, owner="", policy="Always", volume="kube-root-ca.crt", **labels):
     metadata["ownerReferences"] = [{"controller": True, "kind": "Any", "uid": owner}] * bool(owner)
     source = {"secret": {"secretName": volume}} if volume == "legacy" else {"configMap": {"name": volume}}
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    return {"metadata": metadata, "spec": {"restartPolicy": policy, "volumes": [source]}, "status": status}
+    return {
+        "metadata": metadata,
+        "spec": {"restartPolicy": policy, "volumes": [source], "nodeSelector": {"secret": "yes"}},
+        "status": status,
+    }
 
 
 def token_of(key_id):
@@ -129,7 +141,7 @@ def token_of(key_id):
 
 
 def test_all_four_keys_are_replaced_and_what_reads_them_follows(api, site, workload):
-    old, snapshot = site.read_keys(), kept_keys.read_pairs(Transaction(), Cluster.objects.get())
+    old, snapshot = site.read_keys(), read_snapshots_keys()
     inline = {"annotations": {"bootstrap-api/delivery": "inline"}}
     api.create(manifest("KubeadmConfig", "waiting", {}, metadata=inline))
     api.create(machine("waiting"))
@@ -149,7 +161,7 @@ def test_all_four_keys_are_replaced_and_what_reads_them_follows(api, site, workl
     assert workload.published_ca == both["demo-ca"].certificate
     handed_out = read_kubeconfig(fetch_kubeconfig(api).content)
     assert handed_out.ca_certificate == both["demo-ca"].certificate
-    assert not key_rotation.list_replaced(Transaction(), Cluster.objects.get(), snapshot)
+    assert not list_replaced(snapshot)
     assert not any("PRIVATE KEY" in str(values) for _, values in site.done)
 
     site.complete()
@@ -162,7 +174,7 @@ def test_all_four_keys_are_replaced_and_what_reads_them_follows(api, site, workl
     )
     assert workload.published_ca == new["demo-ca"].certificate
     assert [*workload.objects[EXTENSIONS]["data"].values()] == [new[n].certificate for n in NAMES[::2]]
-    assert key_rotation.list_replaced(Transaction(), Cluster.objects.get(), snapshot) == list(NAMES)
+    assert list_replaced(snapshot) == list(NAMES)
     assert {name for name, values in site.done if "PRIVATE KEY" in str(values)} == {"cp-0", "cp-1"}
     assert [v["step"] for name, v in site.done if name == "w-0"] == ["keys", "keys-kubelet", "keys"]
     assert site.stage() is None and KeptKeys.objects.count() == 1
@@ -230,6 +242,7 @@ def test_while_it_awaits_the_operator_workers_join_and_control_planes_wait(api, 
     ],
 )
 def test_a_new_operation_goes_on_where_a_cancelled_one_stopped(api, site, step, stage):
+    snapshot = read_snapshots_keys()
     if stage == "Trusting":
         start(api, "RotateKeys")
     elif site.begin() and stage != "Trusted":
@@ -238,6 +251,7 @@ def test_a_new_operation_goes_on_where_a_cancelled_one_stopped(api, site, step, 
     steer(api, "cancel")
     assert site.run_until("").phase == "Cancelled" and site.stage() == stage
     trusted = site.read_keys()["demo-ca"].certificate
+    assert not list_replaced(snapshot)
 
     if not site.begin("next").finished_at:
         site.complete("next")
@@ -261,7 +275,7 @@ def test_a_host_that_fails_stops_it_and_a_retry_goes_on(api, site):
     assert [name for name, values in site.done if values.get("leaves")] == ["cp-0", "cp-1"]
 
 
-def test_tokens_are_renewed_and_pods_are_restarted_before_a_server_changes(api, site, workload):
+def test_tokens_are_renewed_and_pods_are_restarted_before_a_server_changes(api, site, workload, monkeypatch):
     site.tokens = [{"metadata": {"namespace": "a", "name": "legacy"}, "data": token_of("old")}]
     workload.pods = [
         pod("web", "1"),
@@ -283,6 +297,9 @@ def test_tokens_are_renewed_and_pods_are_restarted_before_a_server_changes(api, 
     site.run_until("RestartPods")
     assert not site.list_work() and 'PodDisruptionBudget "a/db"' in stored().message
     site.budgets.clear()
+    site.run_until("DropOldKeys")
+    assert not site.list_work() and "read their new tokens" in stored().message
+    monkeypatch.setattr(rotation_pods, "_REREADING", timedelta())
 
     assert site.run_until("").phase == "Succeeded"
     assert site.evicted == ["web", "mounts-token", "db"]
@@ -300,7 +317,7 @@ def test_a_workload_never_lacks_more_than_a_tenth_of_its_pods_or_one(seed):
 
     pods = {f"old-{n}": make(f"old-{n}", 0, ready=True) for n in range(size)}
     for turn in range(2000):
-        for chosen in choose_pods([*pods.values()], 0, size)[0]:
+        for chosen in rotation_pods.choose_pods([*pods.values()], 0, size)[0]:
             pods[chosen.name] = make(chosen.name, 0, ready=True, ending=True)
         live = [each for each in pods.values() if not each.pod.is_terminating]
         assert size - sum(each.is_ready for each in live) <= max(1, size // 10)
@@ -368,6 +385,7 @@ def test_external_etcds_ca_is_left_alone(api, site, workload):
 
 @pytest.mark.parametrize("has_switched", [False, True])
 def test_a_cluster_that_is_started_again_has_only_the_keys_that_sign(api, site, has_switched):
+    snapshot = read_snapshots_keys()
     if site.begin() and has_switched:
         steer(api, "continue")
         site.run_until("IssueCertificates")
@@ -376,7 +394,7 @@ def test_a_cluster_that_is_started_again_has_only_the_keys_that_sign(api, site, 
     with write_transaction(locks.whole("default"), may_dial=False) as tx:
         mark_uninitialized(tx, tx.require(Cluster, "default", "demo"))
 
-    assert site.stage() is None
+    assert site.stage() is None and not list_replaced(snapshot)
     assert site.read_keys() == {
         n: KeyPair(pki.split_bundle(p.certificate)[0], p.key) for n, p in before.items()
     }

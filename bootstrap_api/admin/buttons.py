@@ -13,6 +13,7 @@ from bootstrap_api.actions.operations.lifecycle import (
     cancel_operation,
     continue_operation,
     find_awaiting_step,
+    is_stuck,
     retry_operation,
     start_operation,
     start_reboot,
@@ -204,7 +205,7 @@ CANCEL = Button(
     "It stops at its next safe point, and uncordons the Nodes that it cordoned if they are ready. What it "
     "has done stays done.",
     cancel_operation,
-    lambda operation: not (operation.finished_at or operation.ending),
+    lambda operation: not (operation.finished_at or operation.ending) or is_stuck(operation),
     "This operation has ended, or is about to.",
 )
 RETRY = Button(

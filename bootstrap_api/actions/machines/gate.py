@@ -82,11 +82,15 @@ def check_turn(
             raise Waiting(WAITING_FOR_TURN, f"{holder.title} is working on this host.")
     if is_broken:
         return
-    if cluster.gate_closed_by != operation.name:
-        _check_open(cluster)
+    check_admission(cluster, operation)
     _check_group(turns, group_of(machine), _count_turns(tx, machine))
-    for other in list_joining(tx, cluster) if machine.control_plane else ():
-        if other.uid != machine.uid and not other.joined_at:
+    if machine.control_plane:
+        _check_joins(tx, cluster, besides=machine)
+
+
+def _check_joins(tx: Transaction, cluster: Cluster, besides: Machine | None = None) -> None:
+    for other in list_joining(tx, cluster):
+        if not (other.joined_at or (besides and other.uid == besides.uid)):
             raise Waiting(
                 WAITING_FOR_TURN,
                 f"{other.title} is joining. This goes on when that has joined, failed, or had its data for "
@@ -132,11 +136,17 @@ def check_closing(tx: Transaction, cluster: Cluster, operation: Operation) -> No
     for other in tx.query(select_unfinished(cluster).filter(phase=Phase.RUNNING).exclude(uid=operation.uid)):
         if any("startedAt" in step and "finishedAt" not in step for step in other.steps):
             raise Waiting(WAITING_FOR_TURN, f"{other.title} is under way.")
+    _check_joins(tx, cluster)
 
 
 def close(tx: Transaction, cluster: Cluster, operation: Operation) -> None:
     """Keeps every join and every other operation from a new turn, or raises Waiting."""
     check_closing(tx, cluster, operation)
+    seize(tx, cluster, operation)
+
+
+def seize(tx: Transaction, cluster: Cluster, operation: Operation) -> None:
+    """Closes the gate at once, whatever is under way and whoever has closed it."""
     cluster.gate_closed_by = operation.name
     tx.save(cluster)
     tx.enqueue_machines(cluster.select(Machine, joined_at=None, served_at=None))
@@ -151,6 +161,12 @@ def reopen(tx: Transaction, cluster: Cluster, operation: Operation) -> None:
     tx.enqueue_machines(cluster.select(Machine, reason=WAITING_FOR_TURN))
     for each in tx.query(select_unfinished(cluster)):
         wake_operation(tx, each)
+
+
+def check_admission(cluster: Cluster, operation: Operation) -> None:
+    """Raises Waiting if another operation has closed the gate."""
+    if cluster.gate_closed_by != operation.name:
+        _check_open(cluster)
 
 
 def _check_open(cluster: Cluster) -> None:

@@ -43,22 +43,27 @@ def agent_step(
     check: Callable[[Work, AgentTask], str] = lambda work, task: "",
     *,
     disturbs: bool = True,
+    outlasts_cancel: bool = False,
 ) -> Step:
     """Returns a step that has the agent do a task, unless `describe` finds that none is needed.
 
-    The host's word is not enough: `check` says what the cluster does not show yet, or nothing.
+    The host's word is not enough: `check` says what the cluster does not show yet, or nothing. With
+    `outlasts_cancel`, a committed step that the host has yet to begin is withdrawn only from a silent agent.
     """
 
     def run(work: Work) -> None:
         id_ = identify_task(work)
+        is_void = bool(work.operation.ending) and not (outlasts_cancel and work.machine.agent_due_at)
         if not (task := work.machine.agent_task) or task["id"] != id_:
+            if is_void:  # its task was lost or withdrawn
+                raise Failed("The host was not given this step.")
             _assign(work, id_, describe)
         elif task["state"] == FAILURE:
             raise Failed(task["message"])
         elif task["state"] == SUCCESS:
             _await_cluster(work, task, check)
         else:
-            _await_host(work, task)
+            _await_host(work, task, is_void=is_void)
 
     return Step(
         name, run, finish=lambda tx, work: _forget_task(tx, work.operation, work.machine), disturbs=disturbs
@@ -127,8 +132,6 @@ def check_node(work: Work, version: str = "", servers: str = "") -> str:
 
 
 def _assign(work: Work, id_: str, describe: Callable[[Work], Task | None]) -> None:
-    if work.operation.ending:  # its task was lost or withdrawn
-        raise Failed("The host was not given this step.")
     if absence := explain_absence(work.machine):
         raise Blocked(absence, seconds=3)
     _check_free(work)
@@ -158,14 +161,15 @@ def _assign(work: Work, id_: str, describe: Callable[[Work], Task | None]) -> No
 def _check_free(work: Work) -> None:
     if (task := work.machine.agent_task) and task["operation"] != work.operation.name:
         other = Transaction().get(Operation, work.cluster.namespace, task["operation"])
-        if other and not other.finished_at:
+        # One that is ending may wait for the cluster, which only this step can bring back.
+        if other and not other.finished_at and not (other.ending and task["state"] in (SUCCESS, FAILURE)):
             raise NotYet(f"Its agent is working for {other.title}.")
 
 
-def _await_host(work: Work, task: AgentTask) -> None:
+def _await_host(work: Work, task: AgentTask, *, is_void: bool) -> None:
     machine, now = work.machine, timezone.now()
     is_silent = not machine.agent_due_at or machine.agent_due_at < now
-    if work.operation.ending and (is_silent or task["state"] == _ASSIGNED):
+    if (work.operation.ending and is_silent) or (is_void and task["state"] == _ASSIGNED):
         with work.write() as tx:
             if is_unchanged := work.machine.agent_task == task:
                 _forget_task(tx, work.operation, work.machine)

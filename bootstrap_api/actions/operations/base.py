@@ -75,6 +75,10 @@ class OperationType:
         """Returns what is to run. `machines` are those of the spec, or else all that have joined."""
         return by_role(machines, *self.steps)
 
+    def starts_over(self, operation: Operation) -> bool:
+        """Returns True if a retry is to make a new plan, and not to go on with the old one."""
+        return False
+
     def still_concerns(self, operation: Operation, machine: Machine) -> bool:
         """Returns False if the Machine no longer has the host that the plan is for. Its steps are skipped."""
         planned_at = datetime.fromisoformat(operation.planned_at or "")

@@ -56,23 +56,26 @@ def reconcile_operation(tx: Transaction, operation: Operation) -> None:
         try:
             start_operation(tx, operation)
         except Refusal as refusal:
-            stop_operation(operation, Phase.FAILED, str(refusal))
+            progress.stop_operation(operation, Phase.FAILED, str(refusal))
     update_phase(tx, operation)
     if not operation.finished_at:
         wake_operation(tx, operation)
 
 
-def stop_operation(operation: Operation, phase: Phase, message: str) -> None:
-    """Has the operation end at its next safe point. The first cause counts."""
-    operation.ending = operation.ending or {"phase": phase.value, "message": message}
-
-
 def cancel_operation(tx: Transaction, operation: Operation) -> None:
-    """A repeat is safe."""
+    """A repeat is safe. It also gives up a committed step that is blocked and concerns no one Machine."""
     if operation.finished_at and operation.phase != Phase.CANCELLED:
         raise Conflict(f"{operation.title} has {operation.phase.lower()} already.")
-    stop_operation(operation, Phase.CANCELLED, "It was cancelled.")
+    if is_stuck(operation):
+        progress.release_steps(tx, operation)
+    progress.stop_operation(operation, Phase.CANCELLED, "It was cancelled.")
     tx.enqueue_reconcile(operation)
+
+
+def is_stuck(operation: Operation) -> bool:
+    """Returns whether it is to end, and a step holds it up that no deletion of a Machine would skip."""
+    ahead = (operation.steps[number] for number in progress.list_next(operation))
+    return bool(operation.ending) and any("blocked" in step and "machine" not in step for step in ahead)
 
 
 def retry_operation(tx: Transaction, operation: Operation) -> None:
@@ -84,7 +87,8 @@ def retry_operation(tx: Transaction, operation: Operation) -> None:
     if operation.finished_at:
         operation.finished_at = operation.ending = None
         set_status(tx, operation, finishedAt=None)
-        (_resume if operation.steps else start_operation)(tx, operation)
+        resumes = operation.steps and not TYPES[operation.type].starts_over(operation)
+        (_resume if resumes else start_operation)(tx, operation)
     tx.enqueue_reconcile(operation)
 
 
@@ -185,6 +189,8 @@ def _resume(tx: Transaction, operation: Operation) -> None:
 
 def _describe(operation: Operation, ahead: list[StepStatus]) -> tuple[Phase, str]:
     stopping = f"{operation.ending['message']} It has yet to stop. " if operation.ending else ""
+    if is_stuck(operation):
+        stopping += "Cancel it to give up this step. "
     for cordon in (operation.cordons or {}).values():
         if problem := cordon.get("problem"):
             return Phase.BLOCKED, f'{stopping}Node "{cordon["node"]}" is still to be uncordoned: {problem}'

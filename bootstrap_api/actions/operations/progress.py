@@ -6,7 +6,7 @@ from typing import Any
 
 from bootstrap_api.actions.store.conditions import fit_message, set_status
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.models import Operation, StepStatus
+from bootstrap_api.models import Operation, Phase, StepStatus
 from bootstrap_api.schema.formats import format_time
 
 GONE = "The Machine was deleted or reset."
@@ -53,6 +53,18 @@ def skip_steps(
     for number, step in enumerate(operation.steps):
         if step.get("machine") == machine and "finishedAt" not in step:
             edit_step(tx, operation, number, committed=False, blocked=False, **skipped)
+
+
+def stop_operation(operation: Operation, phase: Phase, message: str) -> None:
+    """Has the operation end at its next safe point. The first cause counts."""
+    operation.ending = operation.ending or {"phase": phase.value, "message": message}
+
+
+def release_steps(tx: Transaction, operation: Operation) -> None:
+    """Lets the operation end without its committed steps, except those that a host is in the midst of."""
+    for number, step in enumerate(operation.steps):
+        if "committed" in step and not ("machine" in step and "startedAt" in step):
+            edit_step(tx, operation, number, committed=False, blocked=False)
 
 
 def read_timer(operation: Operation, number: int, now: datetime) -> float:

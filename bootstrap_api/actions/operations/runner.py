@@ -13,7 +13,7 @@ from bootstrap_api.actions.clusters.status import check_unpaused
 from bootstrap_api.actions.machines import gate
 from bootstrap_api.actions.operations import cordons, progress
 from bootstrap_api.actions.operations.base import OperationType, Step
-from bootstrap_api.actions.operations.lifecycle import describe_step, stop_operation, update_phase
+from bootstrap_api.actions.operations.lifecycle import describe_step, update_phase
 from bootstrap_api.actions.operations.table import TYPES
 from bootstrap_api.actions.operations.work import Blocked, Failed, Interrupted, Job, NotYet, Work
 from bootstrap_api.actions.store.conditions import Waiting, fit_message, set_status
@@ -110,9 +110,10 @@ class _Run:
 
     def _start_step(self, work: Work, step: Step, *, needs_turn: bool) -> None:
         machine, is_broken = work.subject, False
-        needs_turn = needs_turn and machine is not None and machine.name not in (work.operation.turns or {})
+        is_new_host = machine is not None and machine.name not in (work.operation.turns or {})
+        needs_turn = needs_turn and is_new_host
         closes_gate = self.type.is_exclusive and work.cluster.gate_closed_by != work.operation.name
-        group = gate.group_of(machine) if machine else gate.CONTROL_PLANES
+        group = gate.group_of(machine) if machine and not closes_gate else gate.CONTROL_PLANES
 
         def pass_gate(close: Callable[..., None], take_turn: Callable[..., None], tx: Transaction) -> None:
             try:
@@ -120,6 +121,8 @@ class _Run:
                     close(tx, work.cluster, work.operation)
                 if needs_turn:
                     take_turn(tx, work.cluster, work.operation, work.machine, is_broken=is_broken)
+                elif is_new_host:  # or it would occupy an agent that the other operation needs
+                    gate.check_admission(work.cluster, work.operation)
             except Waiting as wait:
                 raise _Queued(wait, group) from None
 
@@ -166,9 +169,11 @@ class _Run:
         with work.write() as tx:
             for number in progress.list_rest(work.operation, work.number):
                 progress.edit_step(tx, work.operation, number, committed=False, blocked=False)
+            if not work.subject:
+                progress.release_steps(tx, work.operation)
             progress.edit_step(tx, work.operation, work.number, message=str(failure))
             work.record_warnings(tx)
-            stop_operation(work.operation, Phase.FAILED, describe_step(work.step))
+            progress.stop_operation(work.operation, Phase.FAILED, describe_step(work.step))
             update_phase(tx, work.operation)
 
     def _skip_machine(self, work: Work) -> None:
@@ -182,7 +187,7 @@ class _Run:
             why = _LEFT_OUT if is_same_host else progress.GONE
             progress.skip_steps(tx, operation, name, finish=not is_only, why=why)
             if is_only:
-                stop_operation(operation, Phase.CANCELLED, why)
+                progress.stop_operation(operation, Phase.CANCELLED, why)
             update_phase(tx, operation)
         self.operation = operation
         self.pauses.append(0)

@@ -174,3 +174,15 @@ def test_a_member_that_is_down_for_its_turn_blocks_no_other_control_plane(
     serviced.answers["cp-0"] = None  # but its member stays down
     work()
     assert phases() == ["Blocked"] * 2 and 'Repair or retire "cp-0"' in stored().message
+
+
+def test_an_exclusive_operation_waits_for_a_control_plane_that_is_joining(api, running, join, serviced):
+    join(api.register("a"))
+    host = Host(api.register("cp-1", "control-plane", annotations=STUB)["bootstrap"])
+    host.get("data")
+    start(api, "Rotate", "a")
+    work()
+    assert phases() == ["Pending"] and 'Machine "cp-1" is joining' in stored().message
+    host.report({"result": "failure", "step": "kubeadm", "exitCode": 1})
+    run_what_was_woken()
+    assert phases() == ["Running"]

@@ -118,6 +118,11 @@ revive_control_plane() {
     restart_pods kube-apiserver etcd kube-controller-manager kube-scheduler
 }
 
+# A kubelet.conf that kubeadm has not finished has the certificate inside.
+point_at_kubelet_pem() {
+    edit_kubeconfig "$kubelet_conf" "s#\(client-\(certificate\|key\)\)-data:.*#\1: $kubelet_pem#"
+}
+
 # Has a control plane sign its own kubelet's client certificate, since a token would need an API server.
 sign_kubelet_certificate() {
     need_ca_key
@@ -131,7 +136,7 @@ sign_kubelet_certificate() {
     signed=${kubelet_pem%/*}/kubelet-client-$(date +%F-%H-%M-%S).pem
     replace_file "$work/signed.pem" "$signed"
     ln -sf "$signed" "$kubelet_pem" # the kubelet's own rotation insists on a link
-    edit_kubeconfig "$kubelet_conf" "s#\(client-\(certificate\|key\)\)-data:.*#\1: $kubelet_pem#"
+    point_at_kubelet_pem
     note_activity kubelet
     systemctl restart kubelet
 }
@@ -155,10 +160,11 @@ clusters:
   cluster:
 $(sed -n 's/^ *\(\(server\|certificate-authority\(-data\)\?\):\)/    \1/p' "$old_conf")
 END
-    rm -f "$kubelet_conf" "$kubelet_pem"
+    point_at_kubelet_pem
+    rm -f "$kubelet_pem"
     systemctl start kubelet
     for _ in $(seq 480); do
-        [ ! -s "$kubelet_pem" ] || [ ! -s "$kubelet_conf" ] || { rm "$bootstrap_conf" && return; }
+        [ ! -s "$kubelet_pem" ] || { rm "$bootstrap_conf" && return; }
         sleep 0.5
     done
     error=$(read_journal kubelet | grep -i certificate | last_error)

@@ -17,7 +17,7 @@ from tests.light.upgrades import LONG, LONGEST_OUTAGE
 pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 
 TYPE = "RenewCertificates"
-PROGRAMS = "etcd kube-apiserver kube-controller-manager kube-scheduler"
+FIND_PROGRAMS = "pgrep --full -- '--(listen-peer-urls|etcd-servers|leader-elect)='"
 PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n", re.DOTALL)
 
 
@@ -64,7 +64,7 @@ def count_days(host):
 
 
 def list_pids(planes):
-    return {(host.name, pid) for host in planes for pid in host.run(f"pidof {PROGRAMS}").split()}
+    return {(host.name, pid) for host in planes for pid in host.run(FIND_PROGRAMS).split()}
 
 
 def await_renewals(keeper, hosts, known):

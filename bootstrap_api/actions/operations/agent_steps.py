@@ -116,10 +116,17 @@ def describe_node(work: Work) -> Values:
 
 def check_node(work: Work, version: str = "", servers: str = "") -> str:
     """Returns what is not ready on the host, or lacks the kubelet's or the control plane's version."""
+    if (node := work.node) and node.ready != "True":
+        return f"Its Node is not ready. {node.message}"
+    return check_programs(work, version, servers)
+
+
+def check_programs(work: Work, version: str = "", servers: str = "") -> str:
+    """The same, but the Node may be unready for a reason of its own, such as a missing network plugin."""
     if not (node := work.node):
         return "Its Node is missing."
-    if node.ready != "True":
-        return f"Its Node is not ready. {node.message}"
+    if node.ready == "Unknown":
+        return "Its kubelet is silent."
     if version and not f"{node.info['kubeletVersion']}+".startswith(f"{version}+"):
         return f"Its kubelet still runs {node.info['kubeletVersion']}."
     for component in (*components.KUBERNETES, components.ETCD) if work.machine.control_plane else ():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from django.utils import timezone
 
-from bootstrap_api.actions.clusters import expiry
+from bootstrap_api.actions.clusters import expiry, key_rotation
 from bootstrap_api.actions.clusters.reachability import request_observation
 from bootstrap_api.actions.machines import renewals
 from bootstrap_api.actions.machines.renewals import has_ended, list_ends
@@ -12,7 +12,7 @@ from bootstrap_api.actions.operations.agent_steps import (
     AgentOperation,
     Task,
     agent_step,
-    check_node,
+    check_programs,
     describe_node,
     require_agents,
 )
@@ -39,7 +39,7 @@ def _describe_renewal(work: Work) -> Task:
 def _verify(work: Work) -> None:
     """A cluster that was down stays so until most control planes are renewed, so this has no deadline."""
     try:
-        lacking = check_node(work)
+        lacking = check_programs(work)
     except WorkloadError as error:
         lacking = f"The cluster does not answer. It needs most of its control planes. {error}"
     if lacking:
@@ -74,7 +74,9 @@ RENEW_CONTROL_PLANE = _counting_as_try(agent_step(renewals.RENEW_CONTROL_PLANE, 
 VERIFY = Step("VerifyControlPlane", _verify)
 RENEW_KUBELET = _counting_as_try(
     step_with_token(
-        renewals.RENEW_KUBELET, lambda work: Task("renew-kubelet", {}), lambda work, task: check_node(work)
+        renewals.RENEW_KUBELET,
+        lambda work: Task("renew-kubelet", {}),
+        lambda work, task: check_programs(work),
     )
 )
 
@@ -106,10 +108,13 @@ class RenewCertificates(AgentOperation):
 
     def check_host(self, work: Work) -> bool:
         """In a cluster that is down, all hosts whose certificates have ended go at once."""
+        is_late = has_ended(work.machine, timezone.now())
+        if work.machine.control_plane and work.cluster.rotation == key_rotation.Stage.ISSUING and not is_late:
+            raise Blocked("Pods may not trust the new CA yet. Let RotateKeys end, which renews all of these.")
         try:
             return super().check_host(work)
         except WorkloadError:
-            if not has_ended(work.machine, timezone.now()):
+            if not is_late:
                 raise
             return True
 

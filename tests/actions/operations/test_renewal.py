@@ -6,6 +6,8 @@ import pytest
 from django.utils import timezone
 
 from bootstrap_api import pki
+from bootstrap_api.actions.requests.write import write_transaction
+from bootstrap_api.actions.store import locks
 from bootstrap_api.models import Cluster, Machine
 from bootstrap_api.schema.formats import decode_base64
 from tests.admin.pages import links, url
@@ -137,6 +139,21 @@ def test_after_a_failure_it_is_tried_once_more_when_they_end(site, travel):
     assert fail() == ("renew", 1)
     travel(minutes=20)
     assert fail() == ("revive", 2)
+
+
+def test_a_node_without_a_network_holds_up_no_renewal(site, workload):
+    site.request()
+    site.succeed("cp-0", site.list_work()["cp-0"])
+    workload.report_node("cp-0", ready="False")
+    assert site.finish()["phase"] == "Succeeded"
+
+
+def test_it_waits_while_pods_may_not_trust_the_ca_that_signs(site):
+    with write_transaction(locks.whole("default")) as tx:
+        (cluster := tx.require(Cluster, "default", "demo")).rotation = "Issuing"
+        tx.save(cluster)
+    site.tell("cp-0", 50)
+    assert not site.list_work() and "RotateKeys" in site.status()["message"]
 
 
 def test_a_paused_cluster_waits(api, site):

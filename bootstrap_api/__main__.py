@@ -3,6 +3,8 @@
 The client's commands are click's, and the server's are Django's. Django is imported only for the latter.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ from bootstrap_api.client import main as client
 from bootstrap_api.names import KUBECONFIG_VARIABLE
 
 _OFFLINE_COMMANDS = ("render", "--commands")
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _SPELLINGS = {"help": "--help", "version": "--version"}
 
 
@@ -22,6 +25,9 @@ def main() -> None:
         arguments = [*arguments[1:], "--help"]
     elif len(arguments) == 1:
         arguments = [_SPELLINGS.get(arguments[0], arguments[0])]
+    if arguments[0] in ("new", "render"):  # most of their time is imports, which leave no garbage
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if _is_for_client(arguments):
         client.run(arguments)
     else:

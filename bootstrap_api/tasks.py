@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable
 
 from cachetools import TTLCache, cached
-from celery import shared_task
 from django.utils import timezone
 
 from bootstrap_api.actions.jobs import clock, reconciles, runner
 from bootstrap_api.actions.jobs.run import stopping
 from bootstrap_api.actions.store import database
+from bootstrap_api.celery import app
 
 # Batches of machines queue for the same locks, so a second thread would only hold a connection.
 _reconciling = threading.Lock()
@@ -17,7 +17,7 @@ _reconciling = threading.Lock()
 _add_periodic_jobs = cached(TTLCache(1, ttl=30), lock=threading.Lock())(runner.add_periodic_jobs)
 
 
-@shared_task
+@app.task
 @database.logging_failure("The sweep")
 def sweep() -> None:
     clock.note_sweep()
@@ -42,7 +42,7 @@ def start_due_work(start_thread: Callable[[], object]) -> None:
             _reconciling.release()
 
 
-@shared_task
+@app.task
 @database.logging_failure("Running jobs")
 def run_jobs() -> None:
     has_run_operation = False

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.schema.reading.protobuf import read_fields
-from bootstrap_api.workload import grpc
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.deadlines import time_limit
 from bootstrap_api.workload.nodes import list_static_pods
@@ -139,6 +138,8 @@ class Etcd:
 
         Raises a WorkloadError, maybe after the last piece, unless the file is whole.
         """
+        from bootstrap_api.workload import grpc  # only a snapshot needs HTTP/2, which is slow to import
+
         digest, last = hashlib.sha256(), b""
         with self._dialling(source.url) as client, client.connect("h2") as connection:
             try:

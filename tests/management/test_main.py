@@ -62,6 +62,24 @@ def test_help_imports_neither_django_nor_the_clients_libraries(arguments, shown)
     assert imported & {"click", "django", "rich", "urllib3", "yaml"} == {"click"}
 
 
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        (
+            ["new", "demo", "--endpoint", "192.0.2.10:6443", "--version", "v1.34.3"],
+            {"cryptography", "django", "jinja2", "urllib3"},
+        ),
+        (["render", ROOT / "examples/fleets.yaml"], {"rest_framework", "uvicorn"}),
+    ],
+)
+def test_writing_manifests_imports_no_library_that_only_the_service_needs(arguments, unwanted):
+    result = run(*arguments)
+
+    imported = set(re.findall(r"^import '(\w+)", result.stderr, re.MULTILINE))
+    assert (result.returncode, "yaml" in imported) == (0, True)
+    assert not imported & {*unwanted, "boto3", "celery", "h2", "kombu", "psycopg", "rich"}
+
+
 def test_an_unknown_command_is_a_wrong_use(tmp_path):
     result = run("aply", BOOTSTRAP_API_DATA_DIR=str(tmp_path))
 

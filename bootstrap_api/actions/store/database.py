@@ -6,16 +6,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
-from psycopg import Connection
-from psycopg.errors import DiskFull, ReadOnlySqlTransaction
+
+if TYPE_CHECKING:  # `render` has no use for psycopg, which is slow to import
+    from psycopg import Connection
 
 logger = logging.getLogger(__name__)
 
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+_DISK_FULL, _READ_ONLY = "53100", "25006"  # PostgreSQL's SQLSTATEs
 
 
 def is_disk_full(error: Exception) -> bool:
@@ -23,12 +25,12 @@ def is_disk_full(error: Exception) -> bool:
     if isinstance(cause, sqlite3.Error):
         return getattr(cause, "sqlite_errorcode", None) in _SQLITE_FULL
     # PostgreSQL stops when it cannot write its log, and that error has no SQLSTATE.
-    return isinstance(cause, DiskFull) or "No space left on device" in str(error)
+    return getattr(cause, "sqlstate", None) == _DISK_FULL or "No space left on device" in str(error)
 
 
 def is_refused_write(error: Exception) -> bool:
     """Returns whether the error came from writing to a read-only PostgreSQL."""
-    return isinstance(error.__cause__, ReadOnlySqlTransaction)
+    return getattr(error.__cause__, "sqlstate", None) == _READ_ONLY
 
 
 def is_read_only() -> bool:
@@ -40,7 +42,7 @@ def is_read_only() -> bool:
         return bool(cursor.fetchone()[0] == "on")
 
 
-def is_behind_pooler(session: Connection[Any]) -> bool:
+def is_behind_pooler(session: "Connection[Any]") -> bool:
     """Asks whether a pooler such as PgBouncer may run each transaction in another session.
 
     It is recognized by the process ID that it makes up for its client.

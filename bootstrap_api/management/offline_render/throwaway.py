@@ -2,8 +2,10 @@
 
 import base64
 import gzip
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 
 from bootstrap_api import pki
 from bootstrap_api.actions.clusters.certificates import find_secret, generate_key_pair, store_key_pair
@@ -12,7 +14,7 @@ from bootstrap_api.errors import Fault
 from bootstrap_api.models import Cluster, Host, Json, Secret
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.cloud_config import HEADER
-from bootstrap_api.render.inputs import Inputs, Path, Rendered
+from bootstrap_api.render.inputs import Inputs, KeyPair, Path, Rendered
 from bootstrap_api.render.needs import key_pair_needs
 from bootstrap_api.schema.formats import encode_base64
 from bootstrap_api.schema.paths import section
@@ -21,6 +23,7 @@ TOKEN = "render.throwaway0000000"
 CREDENTIAL = "THROWAWAY"
 ENDPOINT = "control-plane.invalid:6443"
 
+_OF_KEYS = ("encryptionAlgorithm", "caCertificateValidityPeriodDays")
 _HOST = "throwaway.invalid"
 _NOTICE = "THROWAWAY: `bootstrap-api render` made up the keys and tokens in here. Boot no host with it.\n"
 _PEM_NOTICE = "THROWAWAY: made up by `bootstrap-api render`\n"  # PEM readers skip text before a block
@@ -28,7 +31,9 @@ _PEM_NOTICE = "THROWAWAY: made up by `bootstrap-api render`\n"  # PEM readers sk
 
 def provide_keys(tx: Transaction, cluster: Cluster, path: Path, spec: Json, *, placeholders: bool) -> None:
     """Stores the keys that the service would generate and, with placeholders, those that it must be given."""
-    settings = spec.get("clusterConfiguration", {})
+    key_settings = {
+        key: value for key, value in section(spec, "clusterConfiguration").items() if key in _OF_KEYS
+    }
     for purpose, need in key_pair_needs(path, spec).items():
         is_generated = need.generated and not cluster.adopted
         if find_secret(tx, cluster, purpose) or not (is_generated or placeholders):
@@ -36,8 +41,14 @@ def provide_keys(tx: Transaction, cluster: Cluster, path: Path, spec: Json, *, p
         if purpose is Purpose.ETCD_CLIENT:
             pair = pki.generate_ca("etcd-client", days=1)
         else:
-            pair = generate_key_pair(purpose, settings)
+            pair = _make_up_pair(purpose is Purpose.SERVICE_ACCOUNT, json.dumps(key_settings))
         store_key_pair(tx, cluster, purpose, pair)
+
+
+@cache
+def _make_up_pair(is_for_accounts: bool, settings: str) -> KeyPair:
+    """All CAs share one pair, since making RSA keys takes longer than all the checks."""
+    return generate_key_pair(Purpose.SERVICE_ACCOUNT if is_for_accounts else Purpose.CA, json.loads(settings))
 
 
 def find_missing_secrets(tx: Transaction, namespace: str, spec: Json) -> Iterator[tuple[Fault, Json]]:

@@ -2,8 +2,6 @@
 
 import re
 
-from cryptography import x509
-
 from bootstrap_api.schema.formats import decode_base64
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
@@ -19,6 +17,8 @@ _SECRET_KEY_PACKETS = {5, 7}
 
 
 def certificates(text: str) -> str | None:
+    from cryptography import x509  # a sixth of what `new` would take to start, and few profiles have any
+
     if "PRIVATE KEY" in text:
         return "holds a private key: give only the certificate"
     found = CERTIFICATE.findall(text)

@@ -39,6 +39,7 @@ from bootstrap_api.models import (
 
 # Faults of one Machine, which its siblings do not share.
 _BROKEN = ("WaitingForConfig", "TokenRevoked")
+_BOOTING_HOST = "^@|-[0-9a-f]{10}$"
 
 
 def claim_for_operator(tx: Transaction, caller: ApiToken, cluster: Cluster, request: Json) -> Machine:
@@ -120,18 +121,31 @@ class BootingHost:
         return next((machine for machine in found if machine and machine.fleet == self.fleet.key), None)
 
 
+def list_claimed_at_boot(tx: Transaction, namespace: str) -> list[MachineDeployment]:
+    """Returns the fleets of which some Machine's `host` was made from an id by `BootingHost`.
+
+    A transaction asks once, however many Hosts it reconciles: it makes such claims before it reconciles any.
+    """
+    if namespace not in tx.claimed_at_boot:
+        tx.flush(Machine)
+        claimed = Machine.objects.filter(host__isnull=False, namespace=namespace, host__regex=_BOOTING_HOST)
+        fleets = (find_fleet(tx, namespace, key) for key in set(claimed.values_list("fleet", flat=True)))
+        tx.claimed_at_boot[namespace] = [each for each in fleets if isinstance(each, MachineDeployment)]
+    return tx.claimed_at_boot[namespace]
+
+
 def find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:
     """Returns the unclaimed Machine that should go next, or None if the fleet is full."""
     free = members_of(fleet).filter(claimed=False).order_by("id")
     if isinstance(fleet, KubeadmControlPlane):
         lock = tx.get(InitLock, fleet.namespace, fleet.cluster_name)
-        if lock and (holder := tx.query(free.filter(name=lock.holder_name))):
+        if lock and (holder := tx.pick(free.filter(name=lock.holder_name))):
             return holder[0]
         free = free.order_by(F("turn_at").asc(nulls_last=True), "id")
-    found = tx.query(free.exclude(reason__in=_BROKEN)[:1]) or tx.query(free[:1])
+    found = tx.pick(free.exclude(reason__in=_BROKEN)[:1]) or tx.pick(free[:1])
     if not found and fleet.due_at:  # it is still growing
         reconcile_fleet(tx, fleet)
-        found = tx.query(free[:1])
+        found = tx.pick(free[:1])
     return found[0] if found else None
 
 

@@ -6,6 +6,7 @@ from django.db.models import Min, Q
 
 from bootstrap_api import names
 from bootstrap_api.actions.clusters.status import check_unpaused, is_paused, mentioning_pause, require_cluster
+from bootstrap_api.actions.clusters.versions import find_plane
 from bootstrap_api.actions.fleets import replicas
 from bootstrap_api.actions.fleets.in_place import needs_no_new_host
 from bootstrap_api.actions.fleets.scaling_down import check_scaled_down, scale_down
@@ -45,7 +46,7 @@ def reconcile_fleet(tx: Transaction, fleet: MachineFleet) -> None:
 
     Needs the whole namespace; a repeat is safe.
     """
-    fleet.due_at, wait = None, None
+    fleet.due_at, wait, added = None, None, 0
     try:
         if not fleet.cluster_name:
             message = (
@@ -59,14 +60,14 @@ def reconcile_fleet(tx: Transaction, fleet: MachineFleet) -> None:
                 _check_inputs(tx, cluster, fleet)
         check_unpaused(cluster, fleet)
         _note_rollout(tx, fleet)
-        _keep_machines(tx, cluster, fleet)
+        added = _keep_machines(tx, cluster, fleet)
     except Waiting as error:
         wait = error
     if record_findings(tx, fleet, _check_template(tx, fleet)):
         warn_of_findings(tx.context, fleet)
     earlier = find_condition(fleet, MACHINES_CREATED).get("reason")
-    report_fleet(tx, fleet, wait)
-    if not wait and earlier != find_condition(fleet, MACHINES_CREATED).get("reason"):
+    report_fleet(tx, fleet, wait, added)
+    if not wait and earlier and earlier != find_condition(fleet, MACHINES_CREATED).get("reason"):
         # A pause or a fault may have held back their Update.
         tx.enqueue_machines(members_of(fleet).filter(differs=True, agent_digest__isnull=False))
     enqueue_waiting_hosts(tx, fleet)
@@ -107,7 +108,8 @@ def _note_rollout(tx: Transaction, fleet: MachineFleet) -> None:
         fleet.rolled_out_at = after.isoformat()
 
 
-def _keep_machines(tx: Transaction, cluster: Cluster, fleet: MachineFleet) -> None:
+def _keep_machines(tx: Transaction, cluster: Cluster, fleet: MachineFleet) -> int:
+    """Returns how many Machines it has added, which is the last thing that it does."""
     wanted = fleet.spec["replicas"]
     batch = _REQUEST_BATCH if tx.context.may_dial else _CELERY_BATCH
     try:
@@ -115,23 +117,40 @@ def _keep_machines(tx: Transaction, cluster: Cluster, fleet: MachineFleet) -> No
     except Waiting:
         scale_down(tx, fleet, wanted, batch)  # that needs no template
         raise
-    if fleet.template_revision != resolved.revision:  # those that were out of date now differ in another way
-        tx.enqueue_machines(members_of(fleet).filter(outdated=True, claimed=True))
+    tx.flush(Machine)
+    # Most passes have work for few of the steps below, and this tells for which.
+    traits = "revision", "outdated", "metadata_digest", "claimed", "kubelet_version"
+    sorts = list(members_of(fleet).values_list(*traits, named=True).distinct())
+    others = [each for each in sorts if each.revision != resolved.revision]
+    if fleet.template_revision != resolved.revision and any(each.outdated for each in sorts):
+        tx.enqueue_machines(members_of(fleet).filter(outdated=True, claimed=True))  # they differ anew
     fleet.template_revision = resolved.revision
-    replicas.remove_unused(tx, fleet, resolved.revision)
-    if _accept_upgrades(tx, fleet, resolved, batch):
+    if any(each.claimed for each in others):
+        replicas.remove_unused(tx, fleet, resolved.revision)
+    elif others:
+        replicas.remove_machines(tx, fleet, members_of(fleet).exclude(revision=resolved.revision))
+    if any(each.kubelet_version for each in others) and _accept_upgrades(tx, fleet, resolved, batch):
         fleet.due_at = tx.now
     if isinstance(fleet, KubeadmControlPlane):
         wanted += _allow_surge(tx, cluster, fleet, resolved, batch)
     surplus = scale_down(tx, fleet, wanted, batch)
-    if _update_machines(tx, fleet, resolved, batch):
+    kept = [each for each in sorts if each.claimed or each.revision == resolved.revision]
+    is_stale = any(
+        each.outdated == (each.revision == resolved.revision)
+        or each.metadata_digest != resolved.metadata_digest
+        for each in kept
+    )
+    if is_stale and _update_machines(tx, fleet, resolved, batch):
         fleet.due_at = tx.now
     if surplus > 0:
         check_scaled_down(tx, fleet, wanted)
     elif missing := -surplus:
         _check_preflight(tx, cluster, fleet, resolved)
-        if replicas.add_machines(tx, fleet, resolved, min(missing, batch)) < missing:
+        tx.flush(Machine)
+        if (added := replicas.add_machines(tx, fleet, resolved, min(missing, batch))) < missing:
             fleet.due_at = tx.now
+        return added
+    return 0
 
 
 def _accept_upgrades(tx: Transaction, fleet: MachineFleet, resolved: ResolvedTemplate, batch: int) -> bool:
@@ -204,7 +223,7 @@ def _check_preflight(
 ) -> None:
     if isinstance(fleet, KubeadmControlPlane):
         return
-    plane = tx.first(KubeadmControlPlane, namespace=cluster.namespace, cluster_name=cluster.name)
+    plane = find_plane(tx, cluster)
     problems = find_skew(
         resolved.machine_spec.get("version"),
         plane.spec["version"] if plane else None,

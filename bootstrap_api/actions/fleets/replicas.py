@@ -11,7 +11,7 @@ from bootstrap_api.actions.machines.objects import (
     owner_reference,
 )
 from bootstrap_api.actions.machines.tokens import time_to_live
-from bootstrap_api.actions.store.lookups import find_reserving_clusters, members_of
+from bootstrap_api.actions.store.lookups import find_reserving_clusters, keys_of_machine, members_of
 from bootstrap_api.actions.store.schedule import schedule_job
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Host, JoinToken, Json, KubeadmConfig, Machine, MachineFleet, Secret
@@ -92,10 +92,10 @@ def _shapes_data(key: str) -> bool:
 
 def remove_machines(tx: Transaction, fleet: MachineFleet, machines: QuerySet[Machine]) -> None:
     """Deletes the Machines with their configs, data and tokens."""
-    singly = [
-        *tx.query(machines.filter(control_plane=True)),
-        *tx.query(machines.filter(control_plane=False)[:_DELETED_SINGLY]),
-    ]
+    singly = tx.pick(machines.order_by("-control_plane", "id")[:_DELETED_SINGLY])
+    if len(singly) == _DELETED_SINGLY and singly[-1].control_plane:  # none of these can go in bulk
+        singly = tx.pick(machines.filter(control_plane=True))
+    tx.load(*(key for member in singly for key in keys_of_machine(member)))
     for member in singly:
         delete_machine(tx, member)
         tx.delete(member)

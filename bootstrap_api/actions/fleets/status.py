@@ -34,14 +34,21 @@ from bootstrap_api.schema.fleets.selectors import selector_text
 from bootstrap_api.schema.formats import parse_version
 
 
-def report_fleet(tx: Transaction, fleet: MachineFleet, wait: Waiting | None) -> None:
-    """Counts the fleet's Machines and sets its conditions. `wait` is why no more are made."""
-    tx.flush(Machine)
+def report_fleet(tx: Transaction, fleet: MachineFleet, wait: Waiting | None, added: int) -> None:
+    """Counts the fleet's Machines and sets its conditions. `wait` is why no more are made.
+
+    The Machines that were just `added` are its only unwritten ones. They stay so until they are reconciled,
+    which saves each a second write.
+    """
+    if not added:
+        tx.flush(Machine)
     counts = members_of(fleet).aggregate(
         replicas=Count("id"),
         readyReplicas=Count("id", filter=Q(joined_at__isnull=False) & ~Q(node_state=NodeState.DELETED)),
         upToDateReplicas=Count("id", filter=Q(outdated=False, off_version=False, differs=False)),
     )
+    counts["replicas"] += added
+    counts["upToDateReplicas"] += added
     wanted, made, joined = fleet.spec["replicas"], counts["replicas"], counts["readyReplicas"]
     if not wait and made < wanted:
         wait = Waiting("ScalingUp", f"{made} of {wanted} Machines are made. The rest follow shortly.")

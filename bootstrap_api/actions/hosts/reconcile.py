@@ -1,6 +1,11 @@
 """Gives each Host a Machine of its fleet, and says where it stands."""
 
-from bootstrap_api.actions.fleets.claims import BootingHost, explain_changed_fleet, find_free
+from bootstrap_api.actions.fleets.claims import (
+    BootingHost,
+    explain_changed_fleet,
+    find_free,
+    list_claimed_at_boot,
+)
 from bootstrap_api.actions.fleets.waiting_hosts import explain_wait
 from bootstrap_api.actions.hosts.addresses import warn_of_addresses
 from bootstrap_api.actions.machines import lifecycle
@@ -15,7 +20,7 @@ from bootstrap_api.actions.store.conditions import (
 from bootstrap_api.actions.store.digests import digest_text
 from bootstrap_api.actions.store.lookups import find_by_host_name, find_fleet, find_held_machine
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.models import Host, Machine, MachineDeployment
+from bootstrap_api.models import Host, Machine
 from bootstrap_api.schema.hosts.ids import list_spellings
 
 
@@ -79,10 +84,10 @@ def _find_earlier(tx: Transaction, host: Host) -> Machine | None:
         return machine
     ids = set[str]().union(*map(list_spellings, host.spec.get("ids", ())))
     claimants = {id_.lower() for id_ in ids}
-    for fleet in tx.query(MachineDeployment.objects.filter(namespace=host.namespace)):
+    for fleet in list_claimed_at_boot(tx, host.namespace):
         known_as = ids | {host.name} if fleet.cluster_name == host.cluster_name else ids
         claimants.update(*(BootingHost(fleet, id_).claimants for id_ in known_as))
-    found = tx.query(Machine.objects.filter(host__in=claimants, namespace=host.namespace))
+    found = tx.pick(Machine.objects.filter(host__in=claimants, namespace=host.namespace))
     unheld = (each for each in found if each.fleet and not each.held_by and each.host != host.name)
     return min(unheld, key=lambda each: each.fleet != host.fleet, default=None)
 

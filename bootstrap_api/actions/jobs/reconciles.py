@@ -1,17 +1,15 @@
 """Reconciles that a request has left for later. Rows are claimed under SKIP LOCKED, with a lease."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import groupby
 
 from django.db import connection, transaction
 from django.utils import timezone
 
 from bootstrap_api.actions.kinds.reconcilers import RECONCILERS
-from bootstrap_api.actions.requests.write import write_transaction
+from bootstrap_api.actions.requests.write import LEASE, write_transaction
 from bootstrap_api.actions.store import database, locks
 from bootstrap_api.models import Cluster, ClusterClass, Job, Row
-
-_LEASE = timedelta(seconds=30)
 
 
 def is_anything_due() -> bool:
@@ -47,7 +45,7 @@ def _claim(model: type[Row], column: str, size: int, leased_until: datetime) -> 
 
 def _spread_next_class() -> bool:
     """Makes a changed class's Clusters in other namespaces due, each under its own namespace's lock."""
-    leased_until = timezone.now() + _LEASE
+    leased_until = timezone.now() + LEASE
     claimed = _claim(ClusterClass, "due_at", 1, leased_until)
     for cluster_class in ClusterClass.objects.filter(id__in=[id_ for _, id_ in claimed]):
         users = Cluster.objects.filter(class_key=cluster_class.key).exclude(namespace=cluster_class.namespace)
@@ -59,7 +57,7 @@ def _spread_next_class() -> bool:
 
 
 def _reconcile_due(model: type[Row], column: str, size: int) -> bool:
-    claimed = _claim(model, column, size, timezone.now() + _LEASE)
+    claimed = _claim(model, column, size, timezone.now() + LEASE)
     for namespace, group in groupby(claimed, key=lambda pair: pair[0]):
         _reconcile(model, namespace, [id_ for _, id_ in group])
     return bool(claimed)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from bootstrap_api.actions.clusters.addons import reconcile_addons
 from bootstrap_api.actions.clusters.status import reconcile_cluster
 from bootstrap_api.actions.clusters.versions import request_first_reading
-from bootstrap_api.actions.fleets.classes import INLINE_TOPOLOGIES
 from bootstrap_api.actions.fleets.pools import reconcile_pool
 from bootstrap_api.actions.fleets.present_template import take_template
 from bootstrap_api.actions.fleets.reconcile import reconcile_fleet
@@ -27,7 +26,7 @@ from bootstrap_api.models import MACHINE_FLEETS, Cluster, Host, Machine, Machine
 class Reconciler(NamedTuple):
     reconcile: Callable[[Transaction, Any], None]
     due_column: str = "due_at"  # Celery reconciles a row once this time has come
-    batch: int = INLINE_MACHINES  # how many due rows it takes into one transaction
+    batch: int = INLINE_MACHINES  # how many due rows it takes on at a time
 
 
 def _reconcile_whole_cluster(tx: Transaction, cluster: Cluster) -> None:
@@ -52,8 +51,8 @@ def _reconcile_whole_machine(tx: Transaction, machine: Machine) -> None:
 
 # Owners come before what they own. One pass over a fleet is a batch of Machines in itself.
 RECONCILERS: dict[type[Row], Reconciler] = {
-    Cluster: Reconciler(_reconcile_whole_cluster, "topology_due_at", INLINE_TOPOLOGIES),
-    **dict.fromkeys(MACHINE_FLEETS.values(), Reconciler(reconcile_fleet, batch=1)),
+    Cluster: Reconciler(_reconcile_whole_cluster, "topology_due_at", batch=10),
+    **dict.fromkeys(MACHINE_FLEETS.values(), Reconciler(reconcile_fleet, batch=10)),
     MachinePool: Reconciler(reconcile_pool),
     Operation: Reconciler(reconcile_operation),
     Host: Reconciler(reconcile_host),

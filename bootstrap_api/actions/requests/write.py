@@ -1,8 +1,13 @@
 """`write_transaction()`, the way in for every write: lock, act, reconcile, commit, after-commit steps."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 
@@ -11,13 +16,18 @@ from bootstrap_api.actions.kinds.reconcilers import RECONCILERS
 from bootstrap_api.actions.machines.delivery import deliver
 from bootstrap_api.actions.machines.findings import add_findings
 from bootstrap_api.actions.store import audit, database, locks, schedule
-from bootstrap_api.actions.store.transaction import Transaction, WriteContext
+from bootstrap_api.actions.store.context import Bootstrap
+from bootstrap_api.actions.store.transaction import INLINE_MACHINES, Transaction, WriteContext
 from bootstrap_api.errors import OutsideNamespace
 from bootstrap_api.models import Machine
 from bootstrap_api.schema.paths import printable
 
 # How long after the commit a step may still start. Celery takes over what is left.
 _STEP_SECONDS, _STEP_SECONDS_FOR_DATA = 0.5, 3
+# A transaction that has used this much CPU time, and taken up this many objects, leaves the others to the
+# next one, so that a large write keeps nobody waiting for long.
+_TRANSACTION_SECONDS, _TRANSACTION_OBJECTS = 0.2, 20
+LEASE = timedelta(seconds=30)  # after which Celery reconciles what a process has taken on and not finished
 
 
 @contextmanager
@@ -34,6 +44,7 @@ def write_transaction(
     with _open(scope, context, commit=not dry_run) as tx:
         yield tx
     if not dry_run:
+        _reconcile_postponed(tx)
         _run_steps(context)
 
 
@@ -43,13 +54,25 @@ def reconcile_queued(tx: Transaction) -> None:
     tx.flush()
 
 
-def _reconcile(tx: Transaction) -> None:
-    reconciled, asked = {}, len(tx.audited)
+def _reconcile(tx: Transaction, deadline: float = math.inf) -> None:
+    """Past the deadline, it finishes only the Machines that its reconcilers have enqueued."""
+    reconciled: dict[UUID, Any] = {}
+    asked, postponed, named = len(tx.audited), tx.context.postponed, set(tx.queued[Machine])
     while model := next((model for model in RECONCILERS if tx.queued[model]), None):
-        for row in tx.queued.pop(model).values():
-            RECONCILERS[model].reconcile(tx, row)
-            reconciled[row.uid] = row
+        for key, row in tx.queued.pop(model).items():
+            taken = len(reconciled) + max(len(tx.queued[Machine]) - len(named), 0)
+            may_wait = row.uid not in reconciled and (model is not Machine or key in named)
+            if may_wait and taken >= _TRANSACTION_OBJECTS and time.thread_time() > deadline:
+                setattr(row, RECONCILERS[model].due_column, tx.now + LEASE)
+                tx.save(row)
+                postponed[row.uid] = row
+            else:
+                RECONCILERS[model].reconcile(tx, row)
+                reconciled[row.uid] = row
+                postponed.pop(row.uid, None)
     for uid, delivery in tx.context.deliveries.items():
+        if uid in postponed:
+            continue
         delivery.owner = reconciled.get(uid, delivery.owner)
         if isinstance(delivery.owner, Machine) and (delivery.bootstrap is None or uid in reconciled):
             delivery.bootstrap = add_findings(delivery.owner, deliver(tx, delivery.owner, delivery))
@@ -60,14 +83,32 @@ def _reconcile(tx: Transaction) -> None:
 def _open(scope: locks.Scope, context: WriteContext, *, commit: bool = True) -> Iterator[Transaction]:
     with transaction.atomic():
         locks.lock(scope)
-        tx = Transaction(scope, context)
+        tx, deadline = Transaction(scope, context), time.thread_time() + _TRANSACTION_SECONDS
         yield tx
-        _reconcile(tx)
+        _reconcile(tx, deadline if commit else math.inf)
         if commit:
             _audit_deliveries(context)
         tx.flush(records=audit.take_records(tx) if commit else ())
         schedule.store_schedule(tx)
         transaction.set_rollback(not commit)
+
+
+def _reconcile_postponed(tx: Transaction) -> None:
+    """Reconciles what the committed transaction has left, in further ones, and owners first."""
+    postponed = tx.context.postponed
+    while model := next((each for each in RECONCILERS if each in map(type, postponed.values())), None):
+        database.let_others_write(tx.now)
+        rows = list(islice((row for row in postponed.values() if type(row) is model), INLINE_MACHINES))
+        with _open(locks.whole(*(row.namespace for row in rows)), tx.context) as tx:
+            found = tx.query(type(rows[0])._default_manager.filter(id__in=[row.id for row in rows]))
+            current = {row.uid: row for row in found}
+            for row in rows:
+                if row.uid in current:
+                    tx.enqueue_reconcile(current[row.uid])
+                else:  # it has been deleted since
+                    del postponed[row.uid]
+                    if delivery := tx.context.deliveries.get(row.uid):
+                        delivery.bootstrap = Bootstrap(False, "Deleted", "The Machine has been deleted.")
 
 
 def _run_steps(context: WriteContext) -> None:
@@ -79,6 +120,7 @@ def _run_steps(context: WriteContext) -> None:
         if scope := step.run(context):
             with _open(scope, context) as tx:
                 step.record(tx)
+            _reconcile_postponed(tx)
 
 
 def _audit_deliveries(context: WriteContext) -> None:

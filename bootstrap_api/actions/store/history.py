@@ -12,16 +12,15 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-import psycopg
 from django.core.exceptions import EmptyResultSet
-from django.db import connection, transaction
+from django.db import Error, connection, transaction
 from django.db.models import BinaryField, Case, F, Max, QuerySet, Value, When
 from django.utils import timezone
 
 from bootstrap_api.actions.store.pruning import delete_in_batches
 from bootstrap_api.actions.store.statements import Write, write_rows
 from bootstrap_api.exchange import Subject
-from bootstrap_api.models import ApiObject, Revision, Secret, Store
+from bootstrap_api.models import ApiObject, Revision, Row, Secret, Store
 from bootstrap_api.models.history import STATE_COLUMNS
 
 KEPT = timedelta(minutes=10)
@@ -56,6 +55,15 @@ def draw_version(obj: ApiObject) -> None:
     """Gives an object its next version, for a caller that stores it itself in the same transaction."""
     _write_and_notify([Write(revision := _describe_write(obj))])
     obj.resource_version = revision.id
+
+
+def delete_row(row: Row) -> None:
+    """Deletes a row that was loaded, and records that for watches, in the caller's transaction."""
+    if isinstance(row, ApiObject):
+        revision = _describe_write(row)
+        revision.is_deletion = True
+        _write_and_notify([Write(revision)])
+    type(row)._default_manager.filter(id=row.id).delete()
 
 
 def delete_recorded(rows: QuerySet[Any]) -> None:
@@ -138,7 +146,7 @@ def _notify() -> None:
     global _notified_at
     if connection.vendor == "postgresql" and (now := time.monotonic()) >= _notified_at + NOTIFY_SECONDS:
         _notified_at = now
-        with suppress(psycopg.Error):  # the write has succeeded, and listeners also poll
+        with suppress(Error), connection.wrap_database_errors:  # the write has succeeded, and listeners poll
             connection.connection.direct_cursor.execute(f"NOTIFY {CHANNEL}")
 
 

@@ -18,13 +18,23 @@ from bootstrap_api.actions.store.locks import LockNotHeld, Scope, whole
 from bootstrap_api.actions.store.statements import Key, Write, read_rows
 from bootstrap_api.errors import NotFound
 from bootstrap_api.exchange import Entry
-from bootstrap_api.models import ApiObject, AuditRecord, DataOwner, Fleet, Machine, Operation, Row
+from bootstrap_api.models import (
+    ApiObject,
+    AuditRecord,
+    DataOwner,
+    Fleet,
+    Machine,
+    MachineDeployment,
+    Operation,
+    Row,
+)
 
 R = TypeVar("R", bound=Row)
 A = TypeVar("A", bound=ApiObject)
 
 # How many machines one write reconciles before it answers, besides those it names. Celery does the rest.
 INLINE_MACHINES = 100
+_FEW_KEYS = 16  # reading these by key is quicker than compiling a query for them
 
 
 class AfterCommitStep(ABC):
@@ -58,6 +68,7 @@ class WriteContext:
         self.host_addresses: dict[tuple[UUID, str], str] = {}  # by cluster and address, the first Host
         self.deliveries: dict[UUID, Delivery] = {}
         self.topologies = TopologyWork()
+        self.postponed: dict[UUID, ApiObject] = {}  # what its next transactions are to reconcile
         self.pending_steps: list[AfterCommitStep] = []
         self._steps: dict[type, dict[Hashable, AfterCommitStep]] = {}
         self._written: dict[tuple[type[Row], int], Row] = {}
@@ -94,6 +105,7 @@ class Transaction:
         self.queued: dict[type[Row], dict[int, Any]] = defaultdict(dict)  # what is still to be reconciled
         self.audited: list[tuple[Entry, datetime]] = []  # what the caller has done, and when
         self.scheduled: dict[tuple[str, str, str], datetime] = {}  # the due times that jobs are to get
+        self.claimed_at_boot: dict[str, list[MachineDeployment]] = {}  # see `list_claimed_at_boot`
         self._by_key: dict[type, dict[tuple[Any, ...], Row | None]] = defaultdict(dict)
         self._by_id: dict[type[Row], dict[int, Row]] = defaultdict(dict)
         self._unsaved: dict[type[Row], dict[int, Row]] = defaultdict(dict)
@@ -125,9 +137,12 @@ class Transaction:
 
     def preload(self, model: type[Row], namespace: str, names: Collection[str]) -> None:
         """Looks up many names in one query, for later calls of `get`."""
-        self._adopt(model._default_manager.filter(namespace=namespace, name__in=names))
-        for name in names:
-            self._by_key[model].setdefault(key_of(model, namespace=namespace, name=name), None)
+        keys = [key_of(model, namespace=namespace, name=name) for name in names]
+        if len(keys) > _FEW_KEYS:
+            self._adopt(model._default_manager.filter(namespace=namespace, name__in=names))
+            for key in keys:
+                self._by_key[model].setdefault(key, None)
+        self.load(*keys)
 
     def require(self, model: type[R], namespace: str, name: str) -> R:
         if (row := self.get(model, namespace, name)) is None:
@@ -139,6 +154,17 @@ class Transaction:
         """Runs a query that sees this transaction's own changes to its model."""
         self.flush(rows.model)
         return self._adopt(rows)
+
+    def pick(self, rows: QuerySet[R]) -> list[R]:
+        """Does what `query` does, for a few rows that the transaction's lock keeps from changing.
+
+        It asks for their names, and reads those that are not known yet by key. Django takes longer to
+        compile a query for all of a Machine's columns than these two take together.
+        """
+        self.flush(model := rows.model)
+        found = list(rows.values_list("namespace", "name"))
+        self.load(*(key_of(model, namespace=namespace, name=name) for namespace, name in found))
+        return [row for key in found if (row := self.get(model, *key))]
 
     def first(self, model: type[R], **filters: Any) -> R | None:
         return next(iter(self.query(model._default_manager.filter(**filters)[:1])), None)
@@ -157,7 +183,7 @@ class Transaction:
 
     def enqueue_each(self, rows: QuerySet[R]) -> None:
         """Enqueues all of the rows, which must be few."""
-        for row in self.query(rows):
+        for row in self.pick(rows):
             self.enqueue_reconcile(row)
 
     def enqueue_after_commit(self, row: Machine | Fleet) -> None:
@@ -173,7 +199,7 @@ class Transaction:
     def enqueue_all(self, rows: QuerySet[R]) -> None:
         """Enqueues the first few rows, and makes the others due. Needs the whole namespace."""
         self.check_namespace_held()
-        first = self.query(rows[:INLINE_MACHINES])
+        first = self.pick(rows[:INLINE_MACHINES])
         for row in first:
             self.enqueue_reconcile(row)
         if len(first) == INLINE_MACHINES:
@@ -186,7 +212,7 @@ class Transaction:
         self._unsaved[model].pop(id(row), None)
         self.queued[model].pop(id(row), None)
         if row.id is not None:
-            history.delete_recorded(model._default_manager.filter(id=row.id))
+            history.delete_row(row)
 
     def delete_all(self, rows: QuerySet[Any]) -> None:
         """Deletes the rows without loading them. Needs the whole namespace."""

@@ -1,0 +1,121 @@
+"""A large write costs no more than its size, and is reconciled in short transactions."""
+
+import pytest
+from django.utils import timezone
+
+from bootstrap_api.actions.requests import write
+from bootstrap_api.actions.store import database
+from bootstrap_api.models import Host, Machine
+from tests.clients import (
+    SHORTCUTS,
+    machine,
+    manifest,
+    noting_statements,
+    work,
+    worker_fleet,
+    workers_template,
+)
+from tests.clients import Host as Caller
+from tests.hosts.racks import MAC, claimed, held, host, rack
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    monkeypatch.setattr(write, "_TRANSACTION_SECONDS", 600)
+
+
+@pytest.fixture
+def between(monkeypatch):
+    """Ends each transaction after two objects. The functions in this list run between two, one each time."""
+    acts = []
+    monkeypatch.setattr(write, "_TRANSACTION_SECONDS", -1)
+    monkeypatch.setattr(write, "_TRANSACTION_OBJECTS", 2)
+    monkeypatch.setattr(database, "let_others_write", lambda _: acts and acts.pop(0)())
+    return acts
+
+
+def workers(count):
+    names = [f"w{number}" for number in range(count)]
+    return [each for name in names for each in (manifest("KubeadmConfig", name, {}), machine(name))]
+
+
+def test_a_hosts_claim_costs_the_same_among_many_fleets(api, cluster):
+    def count_parameters(name):
+        with noting_statements() as statements:
+            api.apply(host(name, ids=[name]))
+        return len(statements), sum(len(parameters or ()) for _, parameters in statements)
+
+    rack(api)
+    few = count_parameters("a")
+    api.apply(*(worker_fleet(name=f"other-{number}", replicas=1) for number in range(5)))
+
+    assert count_parameters("b") == few
+
+
+def test_a_claim_at_boot_is_found_after_the_fleets_credential_was_replaced(api, running):
+    rack(api)
+    fleet = f"{SHORTCUTS}/machinedeployments/md"
+    Caller(api.call("GET", fleet).json()["bootstrap"]).get(f"hosts/{MAC}/meta-data")
+    api.call("POST", f"{fleet}/reset")
+
+    api.apply(host(ids=[MAC]))
+
+    assert held(api) == claimed().get().name
+
+
+def test_a_fleets_new_machines_are_written_once_and_in_batches(api, cluster):
+    api.apply(workers_template(), worker_fleet(replicas=1))
+    with noting_statements() as statements:
+        api.apply(worker_fleet(replicas=41))
+
+    assert not [sql for sql, _ in statements if 'UPDATE "bootstrap_api_machine"' in sql]
+    assert len(statements) < 40
+    status = api.get("MachineDeployment", "md")["status"]
+    assert (status["replicas"], status["upToDateReplicas"]) == (41, 41)
+
+
+def test_a_large_apply_commits_early_and_still_answers_for_every_object(api, running, between):
+    unreconciled = []
+    between += [lambda: unreconciled.append(Machine.objects.filter(reason="").count())] * 2
+
+    reply = api.apply(*workers(6))
+
+    assert unreconciled == [4, 2]
+    assert [each["bootstrap"]["ready"] for each in reply["machines"]] == [True] * 6
+    assert not Machine.objects.filter(due_at__isnull=False)
+
+
+def test_hosts_and_their_fleets_are_reconciled_across_transactions(api, cluster, between):
+    fleets = [worker_fleet(name=f"md{number}") for number in range(3)]
+
+    api.apply(workers_template(), *fleets, *(host(f"h{n}", f"MachineDeployment/md{n % 3}") for n in range(6)))
+
+    assert set(Host.objects.values_list("machine_name")) == set(claimed().values_list("name"))
+    assert claimed().count() == Machine.objects.exclude(reason="").count() == 6
+
+
+def test_a_machine_that_is_deleted_between_two_transactions_gets_no_data(api, running, between):
+    between.append(lambda: api.delete("Machine", "w3"))
+
+    reply = api.apply(*workers(4))
+
+    assert [each["bootstrap"]["ready"] for each in reply["machines"]] == [True, True, True, False]
+    assert "w3" not in api.names("Machine") + api.names("Secret")
+
+
+def test_celery_finishes_a_write_whose_process_has_died(api, cluster, between, monkeypatch):
+    monkeypatch.setattr(write, "_reconcile_postponed", lambda _: None)
+    api.apply(*workers(4))
+    left = Machine.objects.filter(reason="")
+    assert left.filter(due_at__lte=timezone.now() + write.LEASE).update(due_at=timezone.now()) == 2
+
+    work()
+
+    assert not left.exists()
+
+
+def test_a_dry_run_is_never_split(api, cluster, between):
+    reply = api.apply(*workers(4), query="dryRun=All")
+
+    assert {each["bootstrap"]["reason"] for each in reply["machines"]} == {"WaitingForControlPlane"}
+    assert not Machine.objects.exists()

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= not outside and not slow
-BENCHMARKS ?= formation serve registration startup render fleets hosts topology lists admin waiting agents tokens observing scaling snapshots
+BENCHMARKS ?= table formation serve registration render waiting agents tokens observing scaling snapshots
 
 # The tests start many interpreters, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -6,24 +6,22 @@
 """
 
 import argparse
-import os
 import statistics
 import sys
-import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
 
-import django
 import psutil
 import requests
 from django.db.models import Max
 from django.utils import timezone
 
 from benchmarks.observing import megabytes, share_of_a_core
+from benchmarks.serving import serve_on_postgres, share_database
 from benchmarks.waiting import Caller, calling
 from bootstrap_api.limits import AGENT_WAIT_SECONDS
-from tests.e2e.service import EXAMPLE, Service, fresh_database, until
+from tests.e2e.service import EXAMPLE, Service, until
 from tests.stand_in import StandIn
 
 START_SECONDS, MEASURE_SECONDS = 90, 60
@@ -114,12 +112,9 @@ def main() -> None:
     parser.add_argument("--agents", type=int, default=5000, help="with 0, only the steps are measured")
     count = parser.parse_args().agents
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        url = stack.enter_context(fresh_database(os.environ["DATABASE_URL"]))
-        service = stack.enter_context(Service(folder, DATABASE_URL=url)).start()
+        service = stack.enter_context(serve_on_postgres())
         service.stop()  # the cluster is made in this process, which does the jobs meanwhile
-        os.environ.update(service.environment, DJANGO_SETTINGS_MODULE="bootstrap_api.settings")
-        django.setup()
+        share_database(service)
         psutil.cpu_percent()
         is_met = measure_rest(service, count) if count else measure_steps(service, stack)
         print(f"The machine was {psutil.cpu_percent():.0f}% busy")

@@ -8,19 +8,17 @@ Nodes of a real one's size. The Machines are written as rows, joined but never o
 
 import argparse
 import json
-import os
 import sys
-import tempfile
 import threading
 import time
 from contextlib import ExitStack
 
-import django
 import psutil
 from django.utils import timezone
 
-from benchmarks.tokens import CA, adopt_cluster, cpu_seconds
-from tests.e2e.service import Service, fresh_database
+from benchmarks.serving import cpu_seconds, serve_on_postgres, share_database
+from benchmarks.tokens import CA, adopt_cluster
+from tests.e2e.service import Service
 from tests.stand_in import StandIn
 
 VERSION = "v1.34.3"
@@ -165,11 +163,8 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        url = stack.enter_context(fresh_database(os.environ["DATABASE_URL"]))
-        service = stack.enter_context(Service(folder, DATABASE_URL=url)).start()
-        os.environ.update(service.environment, DJANGO_SETTINGS_MODULE="bootstrap_api.settings")
-        django.setup()
+        service = stack.enter_context(serve_on_postgres())
+        share_database(service)
         psutil.cpu_percent()
         is_met = [measure_large(service, stack, options.large), measure_many(service, stack, options)]
         print(f"The machine was {psutil.cpu_percent():.0f}% busy")

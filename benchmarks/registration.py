@@ -5,10 +5,8 @@ With --against, another release runs beside this tree and the two take turns.
 
 import argparse
 import base64
-import os
 import statistics
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,8 +19,9 @@ from typing import Any
 
 import psutil
 
+from benchmarks.serving import serve_on_postgres
 from tests.control_plane import TOKENS, Client, ControlPlane, join_token
-from tests.e2e.service import MANAGE, Service, free_port, fresh_database
+from tests.e2e.service import MANAGE, Service, free_port
 
 VERSION = "v1.34.3"
 CORE, BOOTSTRAP = "cluster.x-k8s.io/v1beta2", "bootstrap.cluster.x-k8s.io/v1beta2"
@@ -178,9 +177,7 @@ def compare(way: str, programs: Mapping[str, tuple[str, str]], options: argparse
     turns: dict[str, list[tuple[float, float]]] = {name: [] for name in programs}
     with ExitStack() as stack:
         for name, program in programs.items():
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            url = stack.enter_context(fresh_database(os.environ["DATABASE_URL"]))
-            service = stack.enter_context(Service(folder, program, DATABASE_URL=url)).start()
+            service = stack.enter_context(serve_on_postgres(program))
             benches[name] = stack.enter_context(start_cluster(service, annotations))
             benches[name].register(register, _WARM_UP_MACHINES, options.clients)
         for turn in range(options.turns):

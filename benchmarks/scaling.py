@@ -7,19 +7,16 @@
 """
 
 import argparse
-import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-import django
 from django.utils import timezone
 
 from benchmarks.observing import Large, add_cluster, await_count
-from benchmarks.tokens import cpu_seconds
-from tests.e2e.service import Service, fresh_database, until
+from benchmarks.serving import cpu_seconds, serve_on_postgres, share_database
+from tests.e2e.service import Service, until
 
 ROLE = "node-role.kubernetes.io/storage"
 OBJECTS_A_MAP = 100
@@ -99,11 +96,8 @@ def main() -> None:
     )
     is_met = True
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        url = stack.enter_context(fresh_database(os.environ["DATABASE_URL"]))
-        service = stack.enter_context(Service(folder, DATABASE_URL=url)).start()
-        os.environ.update(service.environment, DJANGO_SETTINGS_MODULE="bootstrap_api.settings")
-        django.setup()
+        service = stack.enter_context(serve_on_postgres())
+        share_database(service)
         for title, measure, few, many in cases:
             _, small, large = (in_empty_store(service, measure, *each) for each in (few, few, many))
             print(f"{title}: {small:.2f} s and {large:.2f} s of CPU, {large / small:.1f} times", flush=True)

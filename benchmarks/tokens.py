@@ -8,20 +8,18 @@ time to live only makes the goal harder: the same work is due more often, and ti
 
 import argparse
 import json
-import os
 import sys
-import tempfile
 import threading
 import time
 import uuid
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
-import django
 import psutil
 
+from benchmarks.serving import cpu_seconds, serve_on_postgres, share_database
 from bootstrap_api import pki
-from tests.e2e.service import Service, fresh_database, until
+from tests.e2e.service import Service, until
 from tests.stand_in import SECRETS, StandIn, read_token
 
 CA = pki.generate_ca("kubernetes", 1, "ECDSA-P256")
@@ -55,14 +53,14 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def adopt_cluster(service: Service, name: str, cluster: StandIn) -> None:
+def adopt_cluster(service: Service, name: str, cluster: StandIn, **query: str) -> None:
     keys = {"tls.crt": CA.certificate, "tls.key": CA.key}
     metadata = {"name": name, "annotations": {"bootstrap-api/adopt": "true"}}
     objects = [
         {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": f"{name}-ca"}, "stringData": keys},
         {"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": metadata},
     ]
-    service.apply(json.dumps(objects), endpoint=f"127.0.0.1:{cluster.port}").raise_for_status()
+    service.apply(json.dumps(objects), endpoint=f"127.0.0.1:{cluster.port}", **query).raise_for_status()
 
 
 def add_cluster(service: Service, name: str, cluster: StandIn) -> None:
@@ -76,8 +74,7 @@ def add_cluster(service: Service, name: str, cluster: StandIn) -> None:
 
 def copy_workers(service: Service, copies: int) -> None:
     """Copy each Machine's row, with a new token that is due. Registering them all would take minutes."""
-    os.environ.update(service.environment, DJANGO_SETTINGS_MODULE="bootstrap_api.settings")
-    django.setup()
+    share_database(service)
     from bootstrap_api.models import Job, JoinToken, Machine
 
     for first in JoinToken.objects.all():
@@ -97,10 +94,6 @@ def copy_workers(service: Service, copies: int) -> None:
         Machine.objects.bulk_create(machines)
         JoinToken.objects.bulk_create(tokens)
     Job.objects.filter(subject="tokens").update(due_at=datetime.now(UTC))
-
-
-def cpu_seconds(service: Service) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in service.descendants())
 
 
 def measure(service: Service, clusters: list[Watched], options: argparse.Namespace) -> bool:
@@ -154,12 +147,8 @@ def main() -> None:
         clusters = [Watched() for _ in range(options.clusters)]
         for cluster in clusters:
             stack.callback(cluster.stop)
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        url = stack.enter_context(fresh_database(os.environ["DATABASE_URL"]))
-        service = stack.enter_context(
-            Service(folder, DATABASE_URL=url, BOOTSTRAP_API_TOKEN_TTL=str(options.ttl))
-        )
-        if not measure(service.start(), clusters, options):
+        service = stack.enter_context(serve_on_postgres(BOOTSTRAP_API_TOKEN_TTL=str(options.ttl)))
+        if not measure(service, clusters, options):
             sys.exit(1)
 
 

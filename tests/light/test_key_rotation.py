@@ -182,7 +182,10 @@ def test_keys_are_replaced_without_an_outage(keeper):
     keeper.run("bootstrap-api machine retire worker-1 --yes --wait")
     hosts["worker-1"].stop()
     assert site.run_pod(join(keeper, "worker-2"), "echo hello") == "hello\n"
-    assert keeper.run("bootstrap-api snapshot list demo").count("rotatekeys-") == 2
+    assert (
+        keeper.run("bootstrap-api snapshot list demo").count(keeper.find_latest(TYPE)["metadata"]["name"])
+        == 2
+    )
     keeper.look_everywhere()
     assert "Traceback" not in site.service.log.read_text()
     assert max(gaps.values()) <= LONGEST_OUTAGE

@@ -74,6 +74,9 @@ def check_store(tx: Transaction, cluster: Cluster) -> None:
 def await_agents(work: Work) -> list[Machine]:
     """Returns the hosts, once each can be given its steps."""
     machines = list_hosts(tx := Transaction(), work.cluster)
+    fetched = work.cluster.select(Machine, control_plane=True, joined_at=None, served_at__isnull=False)
+    for machine in tx.query(fetched.filter(retiring_since=None)):
+        raise Blocked(f"{machine.title} has data with the old keys. Let it join, or reset it.", seconds=3)
     for machine in machines:
         if not (is_managed(tx, machine) and machine.agent_due_at):
             raise Blocked(_explain_lockout(machine), seconds=3)

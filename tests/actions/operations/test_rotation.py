@@ -17,7 +17,7 @@ from bootstrap_api.actions.operations import rotation_pods
 from bootstrap_api.actions.requests.write import write_transaction
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.models import Cluster, KeptKeys
+from bootstrap_api.models import Cluster, KeptKeys, Machine
 from bootstrap_api.render.inputs import KeyPair
 from bootstrap_api.workload import drain, trust
 from bootstrap_api.workload.access import read_cluster_ca, read_kubeconfig
@@ -350,6 +350,18 @@ def test_what_the_cluster_has_against_it_ends_it_before_any_change(api, site, wo
     assert failed.phase == "Failed" and "root-ca-file" not in failed.message
     assert all(word in failed.message for word in ('"stray"', "client-ca-file", '"demo-sa"'))
     assert site.read_keys() == keys and not site.done and site.stage() is None
+
+
+def test_a_control_plane_that_has_the_old_keys_in_its_data_is_waited_for(api, site):
+    api.register("late", "control-plane", annotations={"bootstrap-api/delivery": "inline"})
+    assert Machine.objects.filter(name="late").exclude(served_at=None).update(served_at="2020-01-01T00:00Z")
+    start(api, "RotateKeys")
+    assert not site.list_work() and '"late" has data with the old keys' in stored().message
+    assert site.stage() is None
+
+    api.reset("late")
+
+    assert site.run_until("TrustBoth").phase == "Running"
 
 
 def test_what_the_store_has_against_it_is_refused(api, site, workload):

@@ -10,7 +10,7 @@ from bootstrap_api import pki
 from bootstrap_api.actions.clusters import key_rotation
 from bootstrap_api.actions.clusters.kept_keys import find_ca, read_pair
 from bootstrap_api.actions.clusters.reachability import request_observation
-from bootstrap_api.actions.operations.agent_steps import Task, agent_step, check_node, describe_node
+from bootstrap_api.actions.operations.agent_steps import Task, agent_step, check_programs, describe_node
 from bootstrap_api.actions.operations.renewal_steps import describe_signing, step_with_token
 from bootstrap_api.actions.operations.work import Failed, NotYet, Work
 from bootstrap_api.actions.store.lookups import find_config
@@ -87,7 +87,7 @@ def _serve(work: Work) -> Task:
 
 
 def _check(work: Work, task: AgentTask) -> str:
-    return check_node(work)
+    return check_programs(work)
 
 
 _ASK_KUBELET = step_with_token("RenewKubelet", _renew_kubelet, _check)

@@ -14,6 +14,7 @@ RENEW = "RenewCertificates"
 START_KUBELET, RENEW_CONTROL_PLANE, RENEW_KUBELET = "StartKubelet", "RenewControlPlane", "RenewKubelet"
 
 _TOGETHER = timedelta(hours=6)  # control planes that are due within this share one operation
+_TRIES = (1, 2, 8)  # with the whole notice left, a half and an eighth
 _LOOK_AGAIN = timedelta(seconds=20)
 
 
@@ -42,18 +43,15 @@ def start_renewal_if_due(tx: Transaction, machine: Machine) -> None:
         soon = tx.now + _TOGETHER
         due = [m for m in others if _can_renew(tx, cluster, m) and _is_due(tx, cluster, m, soon)] or [machine]
         for each in due:
-            record_try(tx, cluster, each, soon)
+            record_try(tx, cluster, each)
         add_operation(tx, cluster, RENEW, *due)
     ahead = [when for _, when in _list_occasions(tx, cluster, machine) if when > tx.now]
     machine.due_at = min(filter(None, (machine.due_at, *ahead)), default=None)
 
 
-def record_try(tx: Transaction, cluster: Cluster, machine: Machine, until: datetime | None = None) -> None:
-    """Keeps what is due by now from starting another renewal.
-
-    So each certificate is tried once when it is due and once when it has ended, whatever comes of it.
-    """
-    machine.renewal_tried = sorted(_name_due(tx, cluster, machine, until or tx.now)) or None
+def record_try(tx: Transaction, cluster: Cluster, machine: Machine) -> None:
+    """Keeps the occasions until now from starting another renewal, whatever comes of this one."""
+    machine.renewal_tried = sorted(_name_due(tx, cluster, machine, tx.now + _TOGETHER)) or None
     tx.save(machine)
 
 
@@ -72,7 +70,9 @@ def _list_occasions(tx: Transaction, cluster: Cluster, machine: Machine) -> list
         occasions.append((f"{START_KUBELET if machine.control_plane else RENEW_KUBELET} {end} ended", when))
     if ends := list_ends(machine):
         notice = find_notice(tx, cluster)
-        occasions += [(f"{RENEW_CONTROL_PLANE} {end} due", end - notice) for end in ends]
+        occasions += [
+            (f"{RENEW_CONTROL_PLANE} {end} {n} due", end - notice / n) for end in ends for n in _TRIES
+        ]
         occasions += [(f"{RENEW_CONTROL_PLANE} {end} ended", end) for end in ends]
     return occasions
 

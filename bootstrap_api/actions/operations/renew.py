@@ -66,9 +66,7 @@ def _counting_as_try(step: Step) -> Step:
 
 
 START_KUBELET = _counting_as_try(
-    agent_step(
-        renewals.START_KUBELET, lambda work: Task("sign-kubelet", describe_signing(work)), disturbs=False
-    )
+    agent_step(renewals.START_KUBELET, lambda work: Task("sign-kubelet", describe_signing(work)))
 )
 RENEW_CONTROL_PLANE = _counting_as_try(agent_step(renewals.RENEW_CONTROL_PLANE, _describe_renewal))
 VERIFY = Step("VerifyControlPlane", _verify)
@@ -108,6 +106,8 @@ class RenewCertificates(AgentOperation):
 
     def check_host(self, work: Work) -> bool:
         """In a cluster that is down, all hosts whose certificates have ended go at once."""
+        if work.step["name"] == START_KUBELET.name:
+            return True
         is_late = has_ended(work.machine, timezone.now())
         if work.machine.control_plane and work.cluster.rotation == key_rotation.Stage.ISSUING and not is_late:
             raise Blocked("Pods may not trust the new CA yet. Let RotateKeys end, which renews all of these.")

@@ -77,6 +77,13 @@ def travel(monkeypatch):
     return move
 
 
+def edit_cluster(**notes):
+    with write_transaction(locks.whole("default")) as tx:
+        tx.save(cluster := tx.require(Cluster, "default", "demo"))
+        for name, value in notes.items():
+            setattr(cluster, name, value)
+
+
 def warning(api):
     observe()
     return condition(api.get("Cluster", "demo"), "CertificatesExpiring")["message"]
@@ -126,7 +133,7 @@ def test_new_certificates_that_are_due_at_once_start_no_loop(api, site, life):
     )
 
 
-def test_after_a_failure_it_is_tried_once_more_when_they_end(site, travel):
+def test_after_a_failure_it_is_tried_three_more_times(site, travel):
     def fail():
         [(name, values)] = site.list_work().items()
         site.agents[name].report(values, "failure", "no room")
@@ -135,10 +142,13 @@ def test_after_a_failure_it_is_tried_once_more_when_they_end(site, travel):
         assert not site.list_work() and "no room" in site.status()["message"]
         return values["step"], len(site.operations())
 
-    site.agents["cp-0"].tell_facts(facts := f"certificate {issue(0.01)}")
+    site.agents["cp-0"].tell_facts(facts := f"certificate {issue(59)}")
     assert fail() == ("renew", 1)
-    travel(minutes=20)
-    assert fail() == ("revive", 2)
+    travel(days=28)
+    assert not site.list_work()
+    for days, wanted in ((2, ("renew", 2)), (22, ("renew", 3)), (8, ("revive", 4))):
+        travel(days=days)
+        assert fail() == wanted
 
 
 def test_a_node_without_a_network_holds_up_no_renewal(site, workload):
@@ -149,9 +159,7 @@ def test_a_node_without_a_network_holds_up_no_renewal(site, workload):
 
 
 def test_it_waits_while_pods_may_not_trust_the_ca_that_signs(site):
-    with write_transaction(locks.whole("default")) as tx:
-        (cluster := tx.require(Cluster, "default", "demo")).rotation = "Issuing"
-        tx.save(cluster)
+    edit_cluster(rotation="Issuing")
     site.tell("cp-0", 50)
     assert not site.list_work() and "RotateKeys" in site.status()["message"]
 
@@ -166,6 +174,7 @@ def test_a_paused_cluster_waits(api, site):
 
 def test_ended_certificates_are_renewed_at_once_while_the_cluster_is_down(site):
     site.is_down = True
+    edit_cluster(gate_closed_by="a-rotation-that-is-blocked")
     site.tell("cp-0", 0, kubelet=0)
     site.tell("cp-1", 0)
     assert site.finish()["phase"] == "Running" and "most of its control planes" in site.status()["message"]

@@ -41,6 +41,7 @@ CONVERSION_DATA = "bootstrap-api/conversion-data"
 NODE_LABELS = "bootstrap-api/labels-from-machine"
 NODE_CORDONED_FOR = "bootstrap-api/cordoned-for-machine"
 NODE_TAINTS = "bootstrap-api/taints-from-machine"
+NODE_SERVICE_ADDRESS = "bootstrap-api/service-address"  # for an agent that was enrolled through SSH
 
 CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
 

@@ -4,15 +4,18 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from bootstrap_api.actions.clusters.reachability import request_observation
 from bootstrap_api.actions.kinds import registry
 from bootstrap_api.actions.machines.delivery import describe_bootstrap
 from bootstrap_api.actions.requests.apply import Options, apply_documents
+from bootstrap_api.actions.requests.clusters import list_pending_jobs
 from bootstrap_api.actions.requests.host_boot import provide_boot_url
 from bootstrap_api.actions.requests.kubeconfigs import admit_grant, issue_kubeconfig
 from bootstrap_api.actions.requests.perform import perform
 from bootstrap_api.actions.requests.reinitializing import ReinitializeCluster
 from bootstrap_api.actions.service.status_report import build_report, redact_messages
 from bootstrap_api.actions.store import audit
+from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.api import parameters
 from bootstrap_api.api.base import Route
 from bootstrap_api.api.presentation import present_bootstrap, present_object, present_state
@@ -101,6 +104,17 @@ class BootURL(Route):
         if url:
             audit.note_read("Cluster boot URL", namespace, name)
         return Response({"bootURL": url})
+
+
+class Refresh(Route):
+    audit_verb = ""  # it changes no object
+
+    def get(self, request: Request, namespace: str, name: str) -> Response:
+        return Response({"pending": list_pending_jobs(Transaction().require(Cluster, namespace, name))})
+
+    def post(self, request: Request, namespace: str, name: str) -> Response:
+        perform(namespace, lambda tx: tx.require(Cluster, namespace, name), request_observation)
+        return self.get(request, namespace, name)
 
 
 class Reinitialize(Route):

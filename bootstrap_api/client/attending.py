@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from bootstrap_api.client.operations import get_operation
 from bootstrap_api.client.output import warn
 from bootstrap_api.client.service import Json, Service
+from bootstrap_api.client.ssh.forwards import reach_cluster
 from bootstrap_api.errors import Refusal
 from bootstrap_api.names import PROGRAM
 
@@ -27,6 +28,7 @@ def attend(
         for name in sorted({*clusters} - reached):
             with suppress(BlockingIOError):
                 stack.enter_context(service.taking_turn(name, waits=False))
+                stack.enter_context(reach_cluster(service, name))
                 stack.enter_context(service.working_on(name))
                 reached.add(name)
         service.before_call = take_turns

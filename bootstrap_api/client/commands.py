@@ -109,6 +109,24 @@ def apply(service: "Service", **arguments: Any) -> None:
         warn(f"No service is running, so hosts follow only at the next `{PROGRAM} up` or `serve`.")
 
 
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@click.option("--dry-run", is_flag=True, help="Check the files and the hosts, and print the plan.")
+@click.option("--prune", is_flag=True, help="Retire and reset the Hosts that have left the files.")
+@options.yes
+@options.timeout
+@with_service("For objects that name none. The default is the kubeconfig's, or `default`.", makes_store=True)
+def up(service: "Service", **arguments: Any) -> None:
+    """Apply a cluster's files, and bring its hosts there over SSH.
+
+    It makes the cluster, adds hosts, upgrades, and renews what is due. It ends when all Nodes are Ready and
+    up to date. If it is cut short, run it again.
+    """
+    from bootstrap_api.client.up.command import bring_up
+
+    bring_up(service, **arguments)
+
+
 @click.group()
 def machine() -> None:
     """Add a machine, print its data, or reset, accept or remove it."""

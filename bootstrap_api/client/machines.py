@@ -7,17 +7,13 @@ import time
 import click
 
 from bootstrap_api import limits
+from bootstrap_api.client.inventory import FLEET_APIS
 from bootstrap_api.client.operations import wait_for_operation
 from bootstrap_api.client.output import confirm, print_exactly, print_json, tell, warn
 from bootstrap_api.client.service import Json, Refused, Service, read_warnings
 from bootstrap_api.errors import Refusal
 from bootstrap_api.names import PROGRAM
 
-_FLEETS = {
-    "KubeadmControlPlane": "/apis/controlplane.cluster.x-k8s.io/v1beta2",
-    "MachineDeployment": "/apis/cluster.x-k8s.io/v1beta2",
-    "MachineSet": "/apis/cluster.x-k8s.io/v1beta2",
-}
 _PRINTED = ("format", "data", "bootURL")
 _PAUSE_SECONDS = 1
 
@@ -123,9 +119,9 @@ def _name_fleet(service: Service, fleet: str) -> str:
     """Returns KIND/NAME, from that in any letter case or from the name alone."""
     kind, slash, name = fleet.rpartition("/")
     if slash:
-        return next((f"{known}/{name}" for known in _FLEETS if known.lower() == kind.lower()), fleet)
+        return next((f"{known}/{name}" for known in FLEET_APIS if known.lower() == kind.lower()), fleet)
     fleets = []
-    for kind, root in _FLEETS.items():
+    for kind, root in FLEET_APIS.items():
         try:
             listed = service.call("GET", service.locate(f"{kind.lower()}s", root=root)).json()
         except Refused as refusal:

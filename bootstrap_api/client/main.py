@@ -14,6 +14,7 @@ COMMANDS = {
     str(command.name): command
     for command in (
         commands.new,
+        commands.up,
         commands.apply,
         commands.machine,
         commands.cluster_commands,
@@ -40,6 +41,7 @@ SERVER_COMMANDS = {
 _SECTIONS = {
     "Write manifests, with no server": ("new", "render"),
     "Build clusters, from anywhere": (
+        "up",
         "apply",
         "machine",
         "cluster",

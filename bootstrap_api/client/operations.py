@@ -7,20 +7,20 @@ import time
 from collections.abc import Sequence
 from itertools import groupby
 
+from bootstrap_api.client.inventory import OWN_API
 from bootstrap_api.client.output import confirm, print_exactly, print_json, tell, warn
 from bootstrap_api.client.report import shorten
 from bootstrap_api.client.service import Json, Refused, Service, Unreachable
 from bootstrap_api.errors import Refusal
 from bootstrap_api.terminal import escape_controls, format_table
 
-_ROOT = "/apis/bootstrap-api/v1"
 _POLL_SECONDS = 0.5
 _REPLY_SECONDS = 10
 
 
 def list_operations(service: Service, cluster: str | None, output: str) -> None:
     query = {"fieldSelector": cluster and f"spec.clusterName={cluster}"}
-    listed = service.call("GET", service.locate("operations", root=_ROOT), query).json()
+    listed = service.call("GET", service.locate("operations", root=OWN_API), query).json()
     listed["items"].sort(key=lambda each: each["metadata"]["creationTimestamp"])
     if cluster and not listed["items"]:
         service.call("GET", service.locate("status"), {"cluster": cluster})  # which refuses a wrong name
@@ -98,7 +98,7 @@ def start_operation(
         "spec": spec,
     }
     operation = service.call(
-        "POST", service.locate("operations", root=_ROOT), body=json.dumps(body).encode()
+        "POST", service.locate("operations", root=OWN_API), body=json.dumps(body).encode()
     ).json()
     if wait:
         return wait_for_operation(service, operation["metadata"]["name"], timeout)
@@ -149,7 +149,7 @@ def wait_for_operation(
 
 
 def get_operation(service: Service, name: str) -> Json:
-    path = service.locate("operations", name, root=_ROOT)
+    path = service.locate("operations", name, root=OWN_API)
     return dict(service.call("GET", path, timeout=_REPLY_SECONDS).json())
 
 

@@ -29,6 +29,7 @@ from bootstrap_api.terminal import escape_controls
 _COLOURS = {
     "failed": "red",
     "stuck": "yellow",
+    "updating": "cyan",
     "booting": "cyan",
     "ready": "blue",
     "waiting": "",

@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -38,6 +39,7 @@ class Refused(Refusal):
 
 class Service:
     is_local = False  # whether it ends with the last command that uses it
+    folder: Path  # the data folder of one that does
 
     def __init__(
         self, kubeconfig: Kubeconfig | None, namespace: str | None = None, *, why_not_local: str = ""

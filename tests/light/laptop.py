@@ -21,10 +21,11 @@ from pathlib import Path
 from tests.e2e.service import clean_environment
 from tests.guests.building import run, write
 from tests.guests.network import SUBNET, SUBNET_6, enter_network
-from tests.guests.site import CLUSTER
+from tests.guests.site import CLUSTER, VERSION
 from tests.light.host import PATIENCE
 from tests.light.operator import Operator
 from tests.light.site import LightSite
+from tests.light.upgrades import FILE
 
 
 class Laptop(Operator):
@@ -95,6 +96,20 @@ class Laptop(Operator):
             self._relay(host.address)
         self._bastions[host] = f"{user}@{host.address}"
         return self._bastions[host]
+
+    def describe_cluster(self, control_planes, workers, version=VERSION, options=""):
+        """Writes FILE with `new` for these destinations, and points its profile at the site's mirror."""
+        (self.folder / "network.yaml").write_text(self.site.read_network_plugin())
+        options += "".join(f" --control-plane-host {each}" for each in control_planes)
+        options += "".join(f" --worker-host {each}" for each in workers)
+        self.run(f"bootstrap-api new {CLUSTER} --version {version} --addon network.yaml {options} >{FILE}")
+        self.use_mirror()
+
+    def use_mirror(self):
+        with self.edit(FILE) as objects:
+            objects["HostProfile"]["spec"] = self.site.confine_profile(
+                {"mirrors": self.site.describe_mirrors()}
+            )
 
     def cut_connections(self):
         """Breaks every SSH connection, as a change of network does."""

@@ -5,6 +5,8 @@ from datetime import datetime
 from bootstrap_api import names
 from bootstrap_api.actions.clusters.reachability import request_observation
 from bootstrap_api.actions.clusters.status import is_paused
+from bootstrap_api.actions.store.lookups import is_reached_by_ssh
+from bootstrap_api.actions.store.public_url import find_public_url
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Json, Machine
 from bootstrap_api.workload.nodes import Node
@@ -15,7 +17,7 @@ _RESTRICTED, _CLUSTER_API = "node-restriction.kubernetes.io", "node.cluster.x-k8
 
 def note_marks(tx: Transaction, machine: Machine) -> None:
     """Stores what a joined Machine's Node is to have, where it can be read without unsealing."""
-    wanted = _find_wanted(machine) if machine.joined_at else None
+    wanted = _find_wanted(tx, machine) if machine.joined_at else None
     if wanted != machine.node_marks:
         machine.node_marks = wanted
         if tx.holds_namespace and (cluster := tx.get(Cluster, machine.namespace, machine.cluster_name)):
@@ -36,18 +38,24 @@ def note_older_node(tx: Transaction, machine: Machine) -> None:
     machine.inherits_node_from_before = find_start(tx, machine).isoformat()
 
 
-def _find_wanted(machine: Machine) -> Json | None:
+def _find_wanted(tx: Transaction, machine: Machine) -> Json | None:
     if is_paused(None, machine):
         return {"paused": True}
     taints: dict[str, list[Json]] = {"Always": [], "OnInitialization": []}
     for taint in machine.spec.get("taints", ()):
         taints[taint["propagation"]].append({key: taint[key] for key in taint if key != "propagation"})
-    wanted = {
+    wanted: Json = {
         "labels": _select_labels(machine),
         "offered": _select_offered(machine),
         "taints": taints["Always"],
         "initial": taints["OnInitialization"] if machine.awaits_initial_taints else [],
     }
+    if (
+        machine.agent
+        and is_reached_by_ssh(tx, machine)
+        and (address := find_public_url().reachable_address())
+    ):
+        wanted["address"] = address
     if before := machine.inherits_node_from_before:
         return {**wanted, "inheritsBefore": before}
     return wanted if any(wanted.values()) else None
@@ -105,6 +113,8 @@ def plan_patch(marks: Json | None, node: Node) -> Json:
             result.setdefault(_name(taint), taint)
 
     records = {names.NODE_LABELS: ",".join(sorted(labels)), names.NODE_TAINTS: ",".join(sorted(taints))}
+    if "address" in marks:
+        records[names.NODE_SERVICE_ADDRESS] = marks["address"]
     records = {key: text for key, text in records.items() if node.annotations.get(key, "") != text}
     if not (label_patch or records or result != present):
         return {}

@@ -1,10 +1,16 @@
 """What operators ask of a Cluster, other than writing it."""
 
+from django.db.models import Q
+from django.utils import timezone
+
 from bootstrap_api import names
 from bootstrap_api.actions.kinds import registry
 from bootstrap_api.actions.kinds.objects import update_object
+from bootstrap_api.actions.store.schedule import select_jobs
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster
+
+_WAITING_JOBS = ("agents", "control-plane", "joins", "operation")
 
 
 def pause_cluster(tx: Transaction, cluster: Cluster) -> None:
@@ -21,3 +27,9 @@ def resume_cluster(tx: Transaction, cluster: Cluster) -> None:
     if annotations := {key: value for key, value in cluster.annotations.items() if key != names.PAUSED}:
         stored["metadata"]["annotations"] = annotations
     update_object(tx, registry.CLUSTER, cluster, stored)
+
+
+def list_pending_jobs(cluster: Cluster) -> list[str]:
+    """Returns the jobs that are due or running, but for those that wait for hosts and operations."""
+    jobs = select_jobs(cluster).filter(Q(due_at__lte=timezone.now()) | Q(leased_until__isnull=False))
+    return sorted(job.subject for job in jobs if job.type not in _WAITING_JOBS)

@@ -183,3 +183,8 @@ def visible(model: type[M]) -> QuerySet[M]:
     """Returns the model's rows that the caller may see: all of them, or those of its one namespace."""
     rows, own = model._default_manager.all(), exchange.confined_to()
     return rows.filter(**{"name" if model is Namespace else "namespace": own}) if own else rows
+
+
+def is_reached_by_ssh(tx: Transaction, machine: Machine) -> bool:
+    host = find_holder(tx, machine)
+    return bool(host and "ssh" in host.spec)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from bootstrap_api.actions.store.conditions import Waiting
@@ -27,12 +28,22 @@ class PublicURL:
         return Callback(f"{self.url}/boot/{credential}/", self.ca, claims, reports)
 
     def warnings(self) -> list[str]:
-        address = self._address()
-        if (address and address.is_loopback) or urlsplit(self.url).hostname == "localhost":
+        if self._is_loopback():
             return [
                 f"The stub names the loopback address {self.url}, which no other host can call. {_ADVICE}"
             ]
         return []
+
+    def reachable_address(self) -> str:
+        """Returns HOST:PORT, or nothing if no other host could call that."""
+        parts, address = urlsplit(self.url), self._address()
+        if self._is_loopback() or (address and address.is_unspecified):
+            return ""
+        return parts.netloc if parts.port else f"{parts.netloc}:443"
+
+    def _is_loopback(self) -> bool:
+        address = self._address()
+        return address.is_loopback if address else urlsplit(self.url).hostname == "localhost"
 
     def _address(self) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         try:
@@ -53,5 +64,6 @@ def record_public_url(public_url: PublicURL) -> None:
         Store.objects.update_or_create(
             id=1, defaults={"public_url": public_url.url, "public_ca": public_url.ca}
         )
-        Machine.objects.filter(stub=True, joined_at=None).update(due_at=timezone.now())
+        names_it = Q(stub=True, joined_at=None) | Q(held_by__isnull=False, agent_digest__isnull=False)
+        Machine.objects.filter(names_it).update(due_at=timezone.now())
         MachinePool.objects.update(due_at=timezone.now())

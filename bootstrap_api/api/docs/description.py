@@ -174,6 +174,30 @@ def _cluster_routes() -> Iterator[_Route]:
         {"name": "demo"},
         ("dryRun",),
     )
+    refresh, pending = (
+        f"{_NAMESPACE}/clusters/{{name}}/refresh",
+        {200: _json("Pending", "What is left to do.")},
+    )
+    yield _Route(
+        "refreshCluster",
+        "post",
+        refresh,
+        "Observe a cluster now",
+        "Has the service read the cluster's Nodes and certificates now, and not when that is next due.",
+        pending,
+        {"name": "demo"},
+        (),
+    )
+    yield _Route(
+        "listPendingJobs",
+        "get",
+        refresh,
+        "List a cluster's pending jobs",
+        "Once the list is empty after a refresh, the Cluster and its Machines show the present state.",
+        pending,
+        {"name": "demo"},
+        (),
+    )
     yield _Route(
         "reinitializeCluster",
         "post",

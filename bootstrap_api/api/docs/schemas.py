@@ -234,6 +234,10 @@ def describe_messages() -> Json:
                 "storedSize": {"type": "integer", "description": "Its bytes in the storage."},
             },
         ),
+        "Pending": _record(
+            "The jobs that are due or running.",
+            {"pending": {"type": "array", "items": _text("A job's name.")}},
+        ),
         "Confirmation": _record("Guards against a slip.", {"confirm": _text("The Cluster's name.")}),
         "Reinitialized": _record(
             "A Cluster after a change.", {"cluster": refer("Cluster"), "warnings": warnings}

@@ -54,11 +54,11 @@ class Connection:
         self.folder = Path(self._folder.name)  # for its sockets, which only this user can reach
         self._control, self._log = self.folder / "control", self.folder / "log"
         self._master: subprocess.Popen[bytes] | None = None
-        self._password = ""
+        self._password, self._is_ready = "", False
 
     @property
     def is_open(self) -> bool:
-        return self._master is not None and self._master.poll() is None
+        return self._is_ready and (master := self._master) is not None and master.poll() is None
 
     def open(self, *, may_ask: bool = False) -> None:
         """Logs in, also again, and checks that scripts can run as root. `may_ask` lets `ssh` prompt."""
@@ -83,6 +83,7 @@ class Connection:
         except FileNotFoundError:
             raise SshError("There is no `ssh` on this computer. Install OpenSSH's client.") from None
         self.user_id = self._await_login(self._master, None if may_ask else CONNECT_SECONDS)
+        self._is_ready = True
         if self.user_id:
             self._check_sudo()
 
@@ -109,7 +110,7 @@ class Connection:
 
     def disconnect(self) -> None:
         if master := self._master:
-            self._master = None
+            self._master, self._is_ready = None, False
             with master:
                 master.terminate()
         self._control.unlink(missing_ok=True)

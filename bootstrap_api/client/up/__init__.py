@@ -1,0 +1,1 @@
+"""`up`: applies manifests, and brings their Hosts there over SSH."""

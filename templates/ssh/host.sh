@@ -1,0 +1,106 @@
+# shellcheck shell=sh
+# What `up` does on a host, as root. The client sends this file, then the line `uid=…` and one call.
+# `uid` is the Host's. Nothing is taken back on a host that `up` has not marked with it.
+
+state=/var/lib/bootstrap-api/up
+work=/run/bootstrap-api-up
+unit=bootstrap-api-up
+node=/etc/kubernetes/kubelet.conf
+uid=''
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+is_marked() {
+    [ "$(cat "$state/host" 2>/dev/null)" = "$uid" ]
+}
+
+mark() {
+    mkdir -p "${state%/*}"
+    is_marked || rm -rf "$state"
+    [ -d "$state" ] || mkdir -m 700 "$state"
+    echo "$uid" >"$state/host"
+}
+
+is_running() {
+    systemctl --quiet is-active "$unit"
+}
+
+# Prints how the last run went. One that a reboot has cut short has failed.
+describe_run() {
+    if is_running; then
+        echo running
+    elif ! is_marked || [ ! -e "$state/output" ]; then
+        echo none
+    elif [ "$(cat "$state/status" 2>/dev/null)" = 0 ]; then
+        echo succeeded
+    else
+        echo failed
+    fi
+}
+
+look() {
+    echo "$(describe_run) $([ -e "$node" ] && echo node || echo stock) $(cat /etc/machine-id 2>/dev/null)"
+}
+
+# start SCRIPT  Runs it in a unit of its own, which outlives the SSH connection.
+start() {
+    ! is_running || return 0
+    [ ! -e "$node" ] || fail "This host is a node already. To join it anew, run \`kubeadm reset\` there."
+    mark
+    umask 077
+    mkdir -p "$work"
+    printf %s "$1" >"$work/script"
+    cat >"$work/run" <<END
+/bin/sh $work/script >>$state/output 2>&1
+status=\$?
+cksum $node >$state/node 2>/dev/null
+echo \$status >$state/status
+rm -r $work
+END
+    rm -f "$state/status" "$state/node"
+    : >"$state/output"
+    # As under cloud-init, a daemon that the config's commands start stays.
+    systemd-run --quiet --collect --unit "$unit" --property KillMode=process \
+        --setenv SUDO_USER="${SUDO_USER-}" --setenv HOME=/root /bin/sh "$work/run" || is_running
+}
+
+# Waits for the end of the run. Its output may hold a token, so only the script's own last word is quoted.
+follow() {
+    pid=$(systemctl show --value --property MainPID "$unit")
+    [ "$pid" = 0 ] || tail --pid "$pid" --sleep-interval 0.2 -f /dev/null
+    [ -e "$state/status" ] || fail "The run was cut short, perhaps by a reboot."
+    [ "$(cat "$state/status")" = 0 ] ||
+        fail "$(sed -n 's/^bootstrap-api: //p' "$state/output" | tail -n 1) (The whole output is in $state/output.)"
+}
+
+# Takes Kubernetes' state and the agent off the host. The packages and their settings stay.
+wipe() {
+    for each in "$unit" bootstrap-api-agent bootstrap-api-step bootstrap-api-virtual-ip; do
+        systemctl stop "$each" 2>/dev/null || :
+        systemctl disable "$each" 2>/dev/null || :
+    done
+    if command -v kubeadm >/dev/null; then
+        # The service has seen to etcd's members. With a kubeconfig, kubeadm would wait for the cluster.
+        said=$(kubeadm reset --force --kubeconfig "$work/none" 2>&1) || fail "kubeadm reset failed: $said"
+    fi
+    rm -rf /etc/systemd/system/bootstrap-api-agent.service /etc/bootstrap-api/agent /etc/bootstrap-api/url \
+        /var/lib/bootstrap-api/agent /run/kubeadm /run/bootstrap-api "$work" "$state/output"
+    systemctl daemon-reload
+}
+
+# A node that somebody has made since the failure is not this run's to take back.
+undo_failed_run() {
+    [ "$(describe_run)" = failed ] || return 0
+    [ ! -e "$node" ] || [ "$(cksum "$node")" = "$(cat "$state/node" 2>/dev/null)" ] || return 0
+    wipe
+}
+
+leave() {
+    is_marked || return 0
+    wipe
+    echo wiped
+    rm -r "$state"
+}

@@ -145,6 +145,7 @@ class Bench:
         if not self._rows.search(row):
             action()
             return
+        self.call("GET", "/v1/status")  # the service's start is no part of it
         with self._timing_neighbour() as times:
             cost = self._measure(action)
         self.costs[row] = cost._replace(neighbour=max(times, default=0))

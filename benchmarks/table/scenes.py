@@ -163,7 +163,6 @@ def apply_templates(bench: Bench, size: int) -> None:
             text = classes.published_class(chosen[number % _TEMPLATES], f"n{number}")
             bench.service.apply(text.encode(), namespace=f"n{number}").raise_for_status()
 
-    bench.call("GET", "/v1/status")
     bench.once("/v1: apply them", apply_all)
 
 

@@ -1,5 +1,6 @@
 """Creates or updates many objects, all or nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -214,9 +215,13 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
     """Checks each object alone, and then each against the others as they will be."""
     admitted: dict[tuple[type[ApiObject], str, str], Json] = {}
     faults: list[tuple[_Item, Fault]] = []
+    names: dict[tuple[type[ApiObject], str], list[str]] = defaultdict(list)
+    for item in filter(_is_storable, items):
+        names[item.kind.model, item.namespace].append(item.name)
+    for (model, namespace), wanted in names.items():
+        tx.preload(model, namespace, wanted)
     for item in items:
-        is_storable = (item.namespace + item.name).isprintable()  # admission refuses the rest with a path
-        old = tx.get(item.kind.model, item.namespace, item.name) if is_storable else None
+        old = tx.get(item.kind.model, item.namespace, item.name) if _is_storable(item) else None
         with _gathering(faults, item):
             if old:
                 sent = item.document.value["metadata"].get("resourceVersion")
@@ -232,6 +237,10 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
                 objects.check_object(tx, item.kind, old, stored, item.version, admitted)
     _refuse(faults)
     return list(admitted.values())
+
+
+def _is_storable(item: _Item) -> bool:
+    return (item.namespace + item.name).isprintable()  # admission refuses the rest with a path
 
 
 def _refuse(faults: Sequence[tuple[_Item, Fault]]) -> None:

@@ -19,7 +19,7 @@ from bootstrap_api.actions.store import audit, database, locks, schedule
 from bootstrap_api.actions.store.context import Bootstrap
 from bootstrap_api.actions.store.transaction import INLINE_MACHINES, Transaction, WriteContext
 from bootstrap_api.errors import OutsideNamespace
-from bootstrap_api.models import Machine
+from bootstrap_api.models import ApiObject, Machine
 from bootstrap_api.schema.paths import printable
 
 # How long after the commit a step may still start. Celery takes over what is left.
@@ -57,19 +57,20 @@ def reconcile_queued(tx: Transaction) -> None:
 def _reconcile(tx: Transaction, deadline: float = math.inf) -> None:
     """Past the deadline, it finishes only the Machines that its reconcilers have enqueued."""
     reconciled: dict[UUID, Any] = {}
+    left: list[ApiObject] = []
     asked, postponed, named = len(tx.audited), tx.context.postponed, set(tx.queued[Machine])
     while model := next((model for model in RECONCILERS if tx.queued[model]), None):
         for key, row in tx.queued.pop(model).items():
             taken = len(reconciled) + max(len(tx.queued[Machine]) - len(named), 0)
             may_wait = row.uid not in reconciled and (model is not Machine or key in named)
             if may_wait and taken >= _TRANSACTION_OBJECTS and time.thread_time() > deadline:
-                setattr(row, RECONCILERS[model].due_column, tx.now + LEASE)
-                tx.save(row)
                 postponed[row.uid] = row
+                left.append(row)
             else:
                 RECONCILERS[model].reconcile(tx, row)
                 reconciled[row.uid] = row
                 postponed.pop(row.uid, None)
+    _make_due(tx, [row for row in left if row.uid in postponed])
     for uid, delivery in tx.context.deliveries.items():
         if uid in postponed:
             continue
@@ -77,6 +78,14 @@ def _reconcile(tx: Transaction, deadline: float = math.inf) -> None:
         if isinstance(delivery.owner, Machine) and (delivery.bootstrap is None or uid in reconciled):
             delivery.bootstrap = add_findings(delivery.owner, deliver(tx, delivery.owner, delivery))
     del tx.audited[asked:]  # what a reconciler writes is the service's doing, not the caller's
+
+
+def _make_due(tx: Transaction, rows: list[ApiObject]) -> None:
+    """Has Celery reconcile the postponed rows, should this process not get to them."""
+    for model in {type(row) for row in rows}:
+        tx.flush(model)
+        own = model._default_manager.filter(id__in=[row.id for row in rows if type(row) is model])
+        own.update(**{RECONCILERS[model].due_column: tx.now + LEASE})
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ logger = logging.getLogger(__name__)
 
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 _DISK_FULL, _READ_ONLY = "53100", "25006"  # PostgreSQL's SQLSTATEs
+_WORK_SECONDS, _PAUSE_SECONDS = 0.25, 0.12
+
+_batches = threading.local()
 
 
 def is_disk_full(error: Exception) -> bool:
@@ -77,6 +81,11 @@ def release_connection() -> None:
 
 
 def let_others_write(since: datetime) -> None:
-    """Pauses between two batches on SQLite, whose writers do not queue but try again every 0.1 s."""
-    if connection.vendor == "sqlite":
-        time.sleep(min((timezone.now() - since).total_seconds(), 0.12))
+    """Follows a batch that began at `since`, and pauses on SQLite once a thread's batches add up.
+
+    Its writers do not queue but try again every 0.1 s, so a shorter pause would often go unnoticed.
+    """
+    _batches.seconds = getattr(_batches, "seconds", 0) + (timezone.now() - since).total_seconds()
+    if connection.vendor == "sqlite" and _batches.seconds >= _WORK_SECONDS:
+        _batches.seconds = 0
+        time.sleep(_PAUSE_SECONDS)

@@ -140,10 +140,11 @@ class Bench:
         assert bootstrap["ready"], bootstrap
         return bootstrap
 
-    def once(self, row: str, action: Callable[[], object]) -> None:
-        """Measures a write, which is made in any case, since later rows need it."""
+    def once(self, row: str, action: Callable[[], object], *, is_needed: bool = False) -> None:
+        """Measures a write. One that later rows need is made even if its own row is not wanted."""
         if not self._rows.search(row):
-            action()
+            if is_needed:
+                action()
             return
         self.call("GET", "/v1/status")  # the service's start is no part of it
         with self._timing_neighbour() as times:

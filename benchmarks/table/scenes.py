@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 
 from benchmarks.table.bench import Bench
 from benchmarks.tokens import CA
+from bootstrap_api.schema.reading.patches import merge_patch
 from tests.clients import (
+    QUICK_KEYS,
     SHORTCUTS,
     STUB,
     TABLE,
@@ -47,6 +49,10 @@ def then(*actions: Callable[[], object]) -> Callable[[], object]:
     return lambda: [action() for action in actions]
 
 
+def fill(bench: Bench, documents: list[dict], await_result: Callable[[], object]) -> None:
+    bench.once("/v1: apply them", then(partial(apply, bench, *documents), await_result), is_needed=True)
+
+
 def write_manifests(bench: Bench, size: int) -> None:
     """Clusters as `new` writes them."""
     new = "--endpoint", "192.0.2.10:6443", "--version", VERSION
@@ -63,10 +69,7 @@ def make_fleet(bench: Bench, size: int) -> None:
     """Machines in one MachineSet."""
     apply(bench, manifest("Cluster", "demo", {}), workers_template())
     made = partial(bench.await_rows, "machine", size)
-    bench.once(
-        "/v1: make them",
-        then(partial(apply, bench, worker_fleet("MachineSet", replicas=size)), partial(made, OURS)),
-    )
+    fill(bench, [worker_fleet("MachineSet", replicas=size)], partial(made, OURS))
 
     def claim() -> None:
         body = {"name": f"host-{next(bench.numbers)}", "from": "MachineSet/md"}
@@ -91,10 +94,7 @@ def make_hosts(bench: Bench, size: int, fleets: int = 1) -> None:
         host(f"host-{n}", f"MachineDeployment/md{n % fleets}", ids=[mac], network={"version": 2})
         for n, mac in enumerate(macs)
     ]
-    bench.once(
-        "/v1: apply them",
-        then(partial(apply, bench, *hosts), partial(bench.await_rows, "host", size, "machine_name <> ''")),
-    )
+    fill(bench, hosts, partial(bench.await_rows, "host", size, "machine_name <> ''"))
     bench.once("client: `apply` them again", partial(bench.client, "apply", write_file(bench, *hosts)))
     boot = urlsplit(bench.call("GET", BOOT_URL).json()["bootURL"]).path
     bench.repeat("/boot: find one by its id", bench.call, "GET", f"{boot}hosts/{macs[-1]}/network-config")
@@ -114,7 +114,7 @@ def make_machines(bench: Bench, size: int) -> None:
     pairs = [(manifest("KubeadmConfig", f"m{n}", spec), machine(f"m{n}")) for n in range(size)]
     file = write_file(bench, *(each for pair in pairs for each in pair))
     bench.once("client: `apply --dry-run`", partial(bench.client, "apply", "--dry-run", file))
-    bench.once("client: `apply`", partial(bench.client, "apply", file))
+    bench.once("client: `apply`", partial(bench.client, "apply", file), is_needed=True)
     bench.once("kubectl: delete their Cluster", partial(bench.execute, "kubectl", "delete", "cluster/demo"))
 
 
@@ -124,9 +124,10 @@ def edit_class(bench: Bench, size: int) -> None:
         "spec": {"topology": classes.CLUSTER["spec"]["topology"]}
     }  # with no endpoint, nothing is dialled
     clusters = [classes.cluster(f"c{number}") | topology for number in range(size)]
-    templates = classes.PLANE_TEMPLATE, classes.WORKER_TEMPLATE
+    quick = {"spec": {"template": {"spec": {"kubeadmConfigSpec": QUICK_KEYS}}}}
+    plane = merge_patch(classes.PLANE_TEMPLATE, quick)
     done = partial(bench.await_rows, "cluster", size, f"{OURS} AND topology_due_at IS NULL")
-    bench.once("/v1: apply them", then(partial(apply, bench, classes.CLASS, *templates, *clusters), done))
+    fill(bench, [classes.CLASS, plane, classes.WORKER_TEMPLATE, *clusters], done)
     bench.await_rows("machine", size, f"{OURS} AND data_ready")  # each first control plane's keys are made
     edited = classes.cluster_class()
     edited["spec"]["workers"]["machineDeployments"][0]["metadata"] = {"labels": {"edited": "yes"}}
@@ -142,10 +143,7 @@ def fill_namespaces(bench: Bench, size: int) -> None:
     """Namespaces, each with a Cluster and a fleet."""
     each = manifest("Cluster", "demo", {}), workers_template(), worker_fleet(replicas=3)
     placed = [{**d, "metadata": {**d["metadata"], "namespace": f"n{n}"}} for n in range(size) for d in each]
-    bench.once(
-        "/v1: apply them",
-        then(partial(apply, bench, *placed), partial(bench.await_rows, "machine", 3 * size, OURS)),
-    )
+    fill(bench, placed, partial(bench.await_rows, "machine", 3 * size, OURS))
     bench.repeat("/v1: status", bench.call, "GET", "/v1/status")
     bench.repeat("/metrics", bench.call, "GET", "/metrics")
     bench.repeat("kubectl: get clusters", bench.execute, "kubectl", "get", "clusters", "--all-namespaces")

@@ -64,6 +64,6 @@ def record_public_url(public_url: PublicURL) -> None:
         Store.objects.update_or_create(
             id=1, defaults={"public_url": public_url.url, "public_ca": public_url.ca}
         )
-        names_it = Q(stub=True, joined_at=None) | Q(held_by__isnull=False, agent_digest__isnull=False)
+        names_it = Q(stub=True, joined_at=None) | Q(agent_digest__isnull=False)
         Machine.objects.filter(names_it).update(due_at=timezone.now())
         MachinePool.objects.update(due_at=timezone.now())

@@ -23,7 +23,7 @@ def read_commands(page):
 
 
 def with_addresses(commands, service, endpoint):
-    """Puts a test's own addresses in the place of the tutorial's, which may be a developer's machines."""
+    """Puts a test's own addresses in the place of the manual's, which may be a developer's machines."""
     commands = commands.replace("192.168.122.1:8443", service).replace("192.168.122.100:6443", endpoint)
     assert "192.168." not in commands
     return commands

@@ -50,8 +50,8 @@ def test_the_readme_lists_every_page():
 
 def test_the_readme_shows_the_tutorials_commands():
     commands = read_commands("README.md")
-    assert "bootstrap-api wait demo" in commands
-    assert commands == read_commands("docs/tutorial.md")
+    assert "bootstrap-api up demo.yaml" in commands
+    assert commands == read_commands("docs/tutorial.md")[: len(commands)]
 
 
 def parse_command(line):

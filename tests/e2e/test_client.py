@@ -1,4 +1,4 @@
-"""The tutorial's commands, with the client from a wheel and on a network of its own."""
+"""The commands for new machines, with the client from a wheel and on a network of its own."""
 
 import json
 import os
@@ -73,7 +73,7 @@ def boot(stub, ca_file):
     return yaml.safe_dump({"write_files": files + [{"path": path, "content": text} for path, text in plain]})
 
 
-def test_the_tutorial_leads_to_a_ready_cluster_that_outlasts_a_restore(installed, make_service, tmp_path):
+def test_user_data_leads_to_a_ready_cluster_that_outlasts_a_restore(installed, make_service, tmp_path):
     require_programs(*PROGRAMS, "kubectl", "ip", "nsenter", "unshare")
     if os.geteuid():
         pytest.skip("needs root, for network namespaces and for kubeadm's chroot")
@@ -83,7 +83,7 @@ def test_the_tutorial_leads_to_a_ready_cluster_that_outlasts_a_restore(installed
     settings = {"BOOTSTRAP_API_KUBECONFIG": "kubeconfig", "TERM": "xterm", "COLUMNS": "200"}
     on_laptop = {"cwd": laptop, "env": clean_environment(HOME=str(laptop), PATH=path, **settings)}
 
-    def read(heading, page="tutorial.md"):
+    def read(heading, page="user-data.md"):
         """Returns the section's last block as a command, and the output that the page shows for it."""
         commands, shown = read_blocks(f"docs/{page}", heading)[-1]
         commands = with_tested_version(commands)
@@ -94,7 +94,7 @@ def test_the_tutorial_leads_to_a_ready_cluster_that_outlasts_a_restore(installed
         assert run(*prefix, *command, **on_laptop) == shown
 
     def make_host(name):
-        """Returns a service that is started by the tutorial's command, in a home of its own."""
+        """Returns a service that is started by the guide's command, in a home of its own."""
         [*_, line], _ = read("2. Start the service")
         service = make_service(program=["sh", "-c", f"exec {line}"], HOME=str(tmp_path / name), PATH=path)
         del service.environment["BOOTSTRAP_API_DATA_DIR"]

@@ -1,4 +1,4 @@
-"""The README's own commands, against an installed package and outside the checkout."""
+"""The manual's own commands, against an installed package and outside the checkout."""
 
 import os
 
@@ -39,15 +39,17 @@ def test_a_clean_install_keeps_tokens_alive_with_postgres_and_redis(
     assert '"level": "error"' not in service.log.read_text()
 
 
-def test_readme_example_runs_when_installed_from_a_wheel_and_from_git(installed, make_service, tmp_path):
-    follow_readme(make_service, installed, tmp_path / "wheel")
+def test_the_guide_to_new_machines_runs_when_installed_from_a_wheel_and_from_git(
+    installed, make_service, tmp_path
+):
+    follow_the_guide(make_service, installed, tmp_path / "wheel")
 
     pip(installed, "uninstall", "--yes", "bootstrap-api")
     install(installed, f"git+{ROOT.as_uri()}")
-    follow_readme(make_service, installed, tmp_path / "git")
+    follow_the_guide(make_service, installed, tmp_path / "git")
 
 
-def follow_readme(make_service, program, home):
+def follow_the_guide(make_service, program, home):
     """As a reader with no machines at hand does, and so up to `wait`. test_client.py goes on from there."""
     home.mkdir()
     (home / "kube-flannel.yml").write_text("apiVersion: v1\nkind: Namespace\nmetadata: {name: network}\n")
@@ -56,7 +58,7 @@ def follow_readme(make_service, program, home):
     service.data = home / ".local/share/bootstrap-api"
     service.start()
 
-    commands = read_commands("README.md")
+    commands = read_commands("docs/user-data.md")
     for command in commands[1 : commands.index("bootstrap-api wait demo")]:
         line = with_addresses(command, f"127.0.0.1:{service.port}", f"127.0.0.1:{free_port()}")
         run("sh", "-c", line, cwd=home, env=service.environment)

@@ -26,7 +26,7 @@ class LightHost:
     def __init__(self, folder, name, number):
         self.folder, self.name = folder, name
         self.address, self.address_6 = f"{HOST.rpartition('.')[0]}.{number}", f"{HOST_6[:-1]}{number}"
-        self.mac, self._link = f"52:54:00:00:00:{number:02x}", f"light{number}"
+        self.mac, self.link = f"52:54:00:00:00:{number:02x}", f"light{number}"
         self._disk = self._power = self._init = None
         (folder / "root").mkdir(parents=True)
 
@@ -51,7 +51,7 @@ class LightHost:
         self._power.stdout.readline()
         self._cgroups = cgroups.confine(pid := self._power.pid)
         peer = f"peer name eth0 address {self.mac} netns {pid}"
-        run(*f"ip link add {self._link} master {BRIDGE} up type veth {peer}".split())
+        run(*f"ip link add {self.link} master {BRIDGE} up type veth {peer}".split())
         # The addresses have a lifetime, as those from DHCP and from a router do.
         lease = "dev eth0 valid_lft 864000 preferred_lft 864000"
         network = f"""
@@ -80,7 +80,7 @@ class LightHost:
     def cut_power(self):
         """The host says nothing more on the network, and keeps its disk. A repeat is safe."""
         if self._power:
-            subprocess.run(["ip", "link", "delete", self._link], capture_output=True)
+            subprocess.run(["ip", "link", "delete", self.link], capture_output=True)
             self._power.kill()
             self._power.communicate()
             self._power = self._init = None

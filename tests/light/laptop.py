@@ -8,12 +8,14 @@ A story takes the fixture `laptop`, whose `site` runs no service:
     laptop.run("bootstrap-api up demo.yaml")
 """
 
+import json
 import os
 import shlex
 import shutil
 import socket
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +23,12 @@ from pathlib import Path
 from tests.e2e.service import clean_environment
 from tests.guests.building import run, write
 from tests.guests.network import SUBNET, SUBNET_6, enter_network
-from tests.guests.site import CLUSTER, VERSION
+from tests.guests.site import CLUSTER, VERSION, find_condition
 from tests.light.host import PATIENCE
 from tests.light.operator import Operator
 from tests.light.site import LightSite
 from tests.light.upgrades import FILE
+from tests.relays import relay
 
 
 class Laptop(Operator):
@@ -111,6 +114,21 @@ class Laptop(Operator):
                 {"mirrors": self.site.describe_mirrors()}
             )
 
+    def up(self, options="", expect=0):
+        """Returns all that `up` has printed."""
+        began, done = time.monotonic(), self.try_run(f"bootstrap-api up {FILE} {options} 2>&1")
+        print(f"$ up {options}\n{done.stdout}({time.monotonic() - began:.1f} s)")
+        assert done.returncode == expect and "Traceback" not in done.stdout
+        return done.stdout
+
+    def list_nodes(self):
+        """Returns each Ready Node's version."""
+        return {
+            node["metadata"]["name"]: node["status"]["nodeInfo"]["kubeletVersion"]
+            for node in json.loads(self.kubectl("get nodes -o json"))["items"]
+            if find_condition(node, "Ready").get("status") == "True"
+        }
+
     def cut_connections(self):
         """Breaks every SSH connection, as a change of network does."""
         while self._relayed:
@@ -123,13 +141,6 @@ class Laptop(Operator):
             run("ip", "address", "add", address, "dev", "lo")
             listener = self.site.keep(socket.create_server((address, 22)))
 
-        def copy(source, target):
-            with suppress(OSError), source:
-                while data := source.recv(1 << 16):
-                    target.sendall(data)
-            with suppress(OSError):
-                target.shutdown(socket.SHUT_RDWR)
-
         def accept():
             with suppress(OSError):
                 while near := listener.accept()[0]:
@@ -139,9 +150,9 @@ class Laptop(Operator):
                         near.close()
                         continue
                     self._relayed += [near, far]
-                    for ends in ((near, far), (far, near)):
-                        ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                        threading.Thread(target=copy, args=ends, daemon=True).start()
+                    for end in (near, far):
+                        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    relay(near, far)
 
         threading.Thread(target=accept, daemon=True).start()
 

@@ -1,10 +1,13 @@
 import ipaddress
+import socket
 
 import pytest
 
 from bootstrap_api import pki
 from bootstrap_api.workload.access import Access, UnusableKubeconfig, read_kubeconfig
+from bootstrap_api.workload.forwards import find_forward, publish_forward
 from bootstrap_api.workload.transport import Transport, WorkloadError, may_dial
+from tests.relays import forwarding
 
 CA = pki.generate_ca("kubernetes", 1, "ECDSA-P256")
 
@@ -32,6 +35,27 @@ def test_the_resolved_address_is_checked_before_any_connection(settings, workloa
     with pytest.raises(WorkloadError, match="BOOTSTRAP_API_WORKLOAD_NETWORKS"):
         Transport(access).call("GET", "/api/v1/nodes")
     assert len(workload.requests) == 1
+
+
+def test_a_forward_is_used_under_the_same_guard_while_it_lasts(settings, workload, tmp_path_factory):
+    def dial(near):
+        if near.recv(3):
+            near.sendall(b"\5\0")
+            asked.append(near.recv(100)[5:-2])
+            near.sendall(b"\5\0" + bytes(8))
+        return socket.create_connection(("127.0.0.1", workload.port))
+
+    workload.start(CA)
+    settings.DATA_DIR = folder = tmp_path_factory.mktemp("f")
+    access, asked = Access("https://localhost:1", CA.certificate, "127.0.0.1", signer=CA), []
+    file = publish_forward(folder, folder / "socks", {"localhost": ["127.0.0.9"]})
+    with forwarding(folder / "socks", dial):
+        assert Transport(access).call("GET", "/api/v1/nodes")[0] == 200
+        settings.WORKLOAD_NETWORKS = (ipaddress.ip_network("127.0.0.1/32"),)
+        with pytest.raises(WorkloadError, match=r"at 127\.0\.0\.9, which the service may not dial"):
+            Transport(access).call("GET", "/api/v1/nodes")
+    assert asked == [b"127.0.0.9"]
+    assert find_forward(folder, "localhost") is None and not file.exists()
 
 
 def test_a_certificate_for_another_name_is_not_taken_for_another_cluster(workload):

@@ -20,7 +20,7 @@ class BootServer(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
         ca = pki.generate_ca("test", 1, "ECDSA-P256")
-        pair = pki.issue_server_certificate(ca, ["127.0.0.1"], 1)
+        pair = pki.issue_server_certificate(ca, ["127.0.0.1", "localhost"], 1)
         (folder / "server.pem").write_text(pair.key + pair.certificate)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(folder / "server.pem")

@@ -43,6 +43,8 @@ NODE_CORDONED_FOR = "bootstrap-api/cordoned-for-machine"
 NODE_TAINTS = "bootstrap-api/taints-from-machine"
 NODE_SERVICE_ADDRESS = "bootstrap-api/service-address"  # for an agent that was enrolled through SSH
 
+IMPORTED_LABEL = "bootstrap-api/imported"  # on the kubeconfig that `import` has stored
+
 CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
 
 

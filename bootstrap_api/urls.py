@@ -74,6 +74,7 @@ _shortcuts = [
     path("clusters/<name:cluster>/machines/<name:name>", machines.Registration.as_view()),
     path("clusters/<name:name>/kubeconfig", clusters.Kubeconfig.as_view()),
     path("clusters/<name:name>/refresh", clusters.Refresh.as_view()),
+    path("clusters/<name:name>/import", clusters.Import.as_view()),
     path("clusters/<name:name>/boot-url", clusters.BootURL.as_view()),
     path("clusters/<name:name>/snapshots", snapshots.Snapshots.as_view()),
     path("clusters/<name:name>/snapshots/<name:snapshot>/data", snapshots.Data.as_view()),

@@ -10,6 +10,7 @@ from bootstrap_api.actions.machines.delivery import describe_bootstrap
 from bootstrap_api.actions.requests.apply import Options, apply_documents
 from bootstrap_api.actions.requests.clusters import list_pending_jobs
 from bootstrap_api.actions.requests.host_boot import provide_boot_url
+from bootstrap_api.actions.requests.importing import import_cluster
 from bootstrap_api.actions.requests.kubeconfigs import admit_grant, issue_kubeconfig
 from bootstrap_api.actions.requests.perform import perform
 from bootstrap_api.actions.requests.reinitializing import ReinitializeCluster
@@ -19,10 +20,12 @@ from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.api import parameters
 from bootstrap_api.api.base import Route
 from bootstrap_api.api.presentation import present_bootstrap, present_object, present_state
-from bootstrap_api.errors import Fault, Invalid
+from bootstrap_api.errors import Fault, Invalid, Refusal
 from bootstrap_api.models import Cluster, Role
 from bootstrap_api.schema.endpoint import parse_endpoint
 from bootstrap_api.schema.reading.documents import read_documents, read_object
+from bootstrap_api.workload.nodes import read_node
+from bootstrap_api.workload.replies import SHAPE_ERRORS
 
 
 class Apply(Route):
@@ -60,6 +63,22 @@ class Apply(Route):
                 ],
             }
         )
+
+
+class Import(Route):
+    def post(self, request: Request, namespace: str, name: str) -> Response:
+        body = read_object(request.body)
+        try:
+            nodes = {str(host): read_node(node) for host, node in body["nodes"].items()}
+            documents, ca = read_documents(body["manifests"].encode()), str(body["ca"])
+        except SHAPE_ERRORS:
+            raise Refusal(
+                "The body needs `manifests`, `ca`, and under `nodes` a Node for each Host."
+            ) from None
+        if parameters.dry_run(request):
+            raise Refusal("An import has no dry run.")
+        self.warnings += import_cluster(name, documents, nodes, ca, Options(namespace)).warnings
+        return Response({"warnings": self.warnings})
 
 
 class StatusReport(Route):

@@ -127,6 +127,33 @@ def up(service: "Service", **arguments: Any) -> None:
     bring_up(service, **arguments)
 
 
+@click.command("import")
+@click.argument("name")
+@click.option(
+    "--ssh",
+    "destinations",
+    metavar="DEST",
+    multiple=True,
+    help="A control plane, as ssh takes it. Repeat it for hosts that their Nodes' addresses do not lead to.",
+)
+@click.option(
+    "--from-kubeconfig", "file", type=FILE, help="With no SSH: the cluster's, to attach its Nodes alone."
+)
+@click.option("--without", metavar="NODE", multiple=True, help="Leave this Node out. Repeatable.")
+@with_service(makes_store=True)
+def import_cluster(service: "Service", **arguments: Any) -> None:
+    """Take over a running kubeadm cluster, and print its manifests.
+
+    It stores the cluster's keys, and changes nothing on any host.
+
+    \b
+    bootstrap-api import prod --ssh root@10.0.0.11 > prod.yaml
+    """
+    from bootstrap_api.client.importing import command
+
+    command.import_cluster(service, **arguments)
+
+
 @click.group()
 def machine() -> None:
     """Add a machine, print its data, or reset, accept or remove it."""

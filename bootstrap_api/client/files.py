@@ -25,13 +25,14 @@ def read_file(name: str, room: int = limits.REQUEST_BYTES) -> bytes:
     return data
 
 
-def parse_file(name: str, data: bytes, *, earlier: int = 0) -> list[Document]:
+def parse_file(name: str, data: bytes, *, earlier: int = 0, last_key_wins: bool = False) -> list[Document]:
     """Returns the file's objects. Each knows the file's name, and so does a refusal.
 
     `earlier` counts the objects in other files of the same apply.
     """
     try:
-        documents = [replace(document, file=describe_file(name)) for document in read_documents(data)]
+        found = read_documents(data, last_key_wins=last_key_wins)
+        documents = [replace(document, file=describe_file(name)) for document in found]
         check_object_count(earlier + len(documents))
         return documents
     except Refusal as refusal:

@@ -15,6 +15,7 @@ COMMANDS = {
     for command in (
         commands.new,
         commands.up,
+        commands.import_cluster,
         commands.apply,
         commands.machine,
         commands.cluster_commands,
@@ -42,6 +43,7 @@ _SECTIONS = {
     "Write manifests, with no server": ("new", "render"),
     "Build clusters, from anywhere": (
         "up",
+        "import",
         "apply",
         "machine",
         "cluster",

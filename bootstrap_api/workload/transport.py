@@ -3,45 +3,39 @@
 import ipaddress
 import json
 import re
-import secrets
 import socket
 import ssl
-import tempfile
 import threading
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import urllib3
 from cachetools import TTLCache, cached
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from django.conf import settings
 from urllib3.connection import HTTPSConnection
 
-from bootstrap_api import limits, pki
-from bootstrap_api.render.inputs import KeyPair
+from bootstrap_api import limits
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.deadlines import (
-    DeadlineSocket,
     next_timeout,
     resolve_host,
     seconds_left,
     time_limit,
 )
 from bootstrap_api.workload.forwards import ask_for_connection, find_forward
+from bootstrap_api.workload.tls import CERTIFICATE_LIFE, make_tls_context
 
 ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
 REFUSED = "WorkloadRefused"
 
 _CONNECT_SECONDS = 2
 _CALL_SECONDS = 10  # from the DNS lookup to the reply's last byte, with a retry if there is one
-_CERTIFICATE_LIFE = timedelta(hours=1)
 _SHORT_PAUSE = timedelta(seconds=1)  # a longer Retry-After is left to the job's next run
 _SLOTS = 32
 _REPLY_BYTES = 64 * limits.MIB
@@ -139,7 +133,7 @@ class Transport:
         self._pool = _GuardedPool(
             url.hostname or "",
             url.port or 443,
-            ssl_context=_tls_context(access),
+            ssl_context=make_tls_context(access),
             server_hostname=access.server_name or None,
             maxsize=_SLOTS,
             retries=False,
@@ -204,7 +198,7 @@ class Transport:
     @contextmanager
     def connect(self, protocol: str, *, ignores_dates: bool = False) -> Iterator[ssl.SSLSocket]:
         """Yields a TLS connection of its own. Only the deadline, or silence, cuts it off."""
-        context, host = _tls_context(self._access), self._pool.host
+        context, host = make_tls_context(self._access), self._pool.host
         context.set_alpn_protocols([protocol])
         context.verify_flags |= _NO_CHECK_TIME * ignores_dates
         try:
@@ -284,7 +278,7 @@ def _asked_pause(reply: urllib3.BaseHTTPResponse) -> timedelta | None:
     return timedelta(seconds=int(seconds)) if is_asked else None
 
 
-@cached(TTLCache(maxsize=1024, ttl=_CERTIFICATE_LIFE.total_seconds() / 2), lock=threading.Lock())
+@cached(TTLCache(maxsize=1024, ttl=CERTIFICATE_LIFE.total_seconds() / 2), lock=threading.Lock())
 def open_transport(access: Access) -> Transport:
     """Returns a shared client, so that signing and TLS handshakes stay off a machine's path."""
     try:
@@ -305,29 +299,3 @@ def answers_under_ca(access: Access) -> bool:
         if error.reason == "WorkloadCertificateRefused":  # it has expired, or is for another name
             return True
     return api.certificate_expiry is not None
-
-
-def _tls_context(access: Access) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.sslsocket_class = DeadlineSocket
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # a cluster's CA may be an intermediate
-    context.load_verify_locations(cadata=access.ca_certificate)
-    if access.signer:
-        _load_client(context, pki.issue_admin_certificate(access.signer, "bootstrap-api", _CERTIFICATE_LIFE))
-    elif access.client:
-        _load_client(context, access.client)
-    return context
-
-
-def _load_client(context: ssl.SSLContext, client: KeyPair) -> None:
-    # `ssl` reads keys from files alone, so this one is written under a password that is then forgotten.
-    password = secrets.token_hex().encode()
-    key = serialization.load_pem_private_key(client.key.encode(), None).private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.PKCS8,
-        serialization.BestAvailableEncryption(password),
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "client.pem")
-        file.write_bytes(key + client.certificate.encode())
-        context.load_cert_chain(file, password=password)

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What `up` does on a host, as root. The client sends this file, then the line `uid=…` and one call.
+# What `up` does on a host, as root. The client sends this file, then the line `uid=UID` and one call.
 # `uid` is the Host's. Nothing is taken back on a host that `up` has not marked with it.
 
 state=/var/lib/bootstrap-api/up

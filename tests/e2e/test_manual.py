@@ -69,6 +69,26 @@ def test_a_token_is_made_listed_and_revoked(service):
     )
 
 
+# As the manual of 0.2.0 has it.
+ADOPTION_BY_HAND = """
+export KUBECONFIG=~/.local/share/bootstrap-api/kubeconfig
+kubectl apply -f - <<'END'
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: prod
+  annotations: {bootstrap-api/adopt: "true"}
+spec:
+  controlPlaneEndpoint: {host: 127.0.0.1, port: 6443}
+END
+kubectl create secret tls prod-ca --cert pki/ca.crt --key pki/ca.key
+kubectl wait cluster/prod --for condition=CertificatesAvailable
+kubectl create secret tls prod-etcd --cert pki/etcd/ca.crt --key pki/etcd/ca.key
+kubectl create secret tls prod-proxy --cert pki/front-proxy-ca.crt --key pki/front-proxy-ca.key
+kubectl create secret generic prod-sa --from-file tls.crt=pki/sa.pub --from-file tls.key=pki/sa.key
+"""
+
+
 def test_a_running_clusters_keys_are_brought_in(service):
     require_programs("kubeadm", "kubectl")
     local = ["--cert-dir", service.folder / "pki"]
@@ -81,7 +101,7 @@ def test_a_running_clusters_keys_are_brought_in(service):
     (service.folder / "pki/sa.pub").write_text(keys.certificate)
     (service.folder / "pki/sa.key").write_text(keys.key)
 
-    run_blocks(service, [commands for commands, _ in read_blocks("docs/cluster-api.md")])
+    run_blocks(service, [ADOPTION_BY_HAND])
 
     config = {"joinConfiguration": {"discovery": {"bootstrapToken": {"token": "abcdef.0123456789abcdef"}}}}
     body = {"name": "cp", "role": "control-plane", "version": "v1.34.3", "config": config}

@@ -5,7 +5,7 @@ deleted and applied again. A second `kubeadm init` would then split the cluster 
 """
 
 from bootstrap_api.actions.clusters.certificates import load_key_pair
-from bootstrap_api.actions.clusters.reachability import find_access
+from bootstrap_api.actions.clusters.reachability import find_access, suggest_import
 from bootstrap_api.actions.clusters.status import check_unpaused, mark_found_running
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.conditions import Waiting
@@ -65,6 +65,7 @@ class CheckEndpoint(AfterCommitStep):
         self.wait, in_use = None, None
         if isinstance(found, Waiting):
             message = f"A host that runs kubeadm init now would start a second cluster. {found}"
+            message += suggest_import(cluster) * (found.reason == ANOTHER_CLUSTER)
             if (in_use := [found.reason, message]) != machine.endpoint_in_use:
                 record_event(tx, machine, found.reason, message, warning=True)
             self.wait = Waiting(found.reason, message)

@@ -134,6 +134,14 @@ def keep_written(
     return written
 
 
+def start_from(tx: Transaction, cluster: Cluster, plane: KubeadmControlPlane) -> None:
+    """Records that every control plane runs with these settings. kubeadm-config gets those that it lacks."""
+    cluster.plane_settings = asked = _select_asked(plane)
+    cluster.unconfirmed_settings = [asked["configuration"]]
+    tx.save(cluster)
+    schedule_job(tx, cluster, "kubeadm-config")
+
+
 def _select_asked(plane: KubeadmControlPlane) -> PlaneSettings:
     return _select_settings(plane.spec["version"], plane.spec.get("kubeadmConfigSpec", {}))
 

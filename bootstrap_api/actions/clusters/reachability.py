@@ -18,7 +18,7 @@ from bootstrap_api.actions.store.events import record_event
 from bootstrap_api.actions.store.schedule import schedule_job
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Json, Machine, Store
-from bootstrap_api.names import Purpose
+from bootstrap_api.names import PROGRAM, Purpose
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.transport import ANOTHER_CLUSTER, Transport, WorkloadError, open_transport
 
@@ -64,6 +64,10 @@ def request_observation(tx: Transaction, cluster: Cluster) -> None:
         schedule_job(tx, cluster, "observing")
 
 
+def suggest_import(cluster: Cluster) -> str:
+    return f" To keep that cluster instead, run `{PROGRAM} import {cluster.name} --ssh DEST`."
+
+
 def is_partial(failure: WorkloadError | Waiting) -> bool:
     return isinstance(failure, WorkloadError) and failure.is_partial
 
@@ -87,6 +91,7 @@ def record_contact(
         transaction.on_commit(lambda: Store.objects.update(refresh_failures=F("refresh_failures") + 1))
     reason, message = (failure.reason, str(failure)) if failure else ("Reachable", "")
     if reason == ANOTHER_CLUSTER:
+        message += "" if cluster.initialized_at else suggest_import(cluster)
         set_condition(tx, cluster, ANOTHER_CLUSTER, True, reason, message)
     else:
         clear_condition(tx, cluster, ANOTHER_CLUSTER)

@@ -68,8 +68,11 @@ class _Target:
         return Task(step, {**describe_node(self.work), **values}, self.found.wanted, fields, self.version)
 
     def describe_kubeadm(self, *arguments: str) -> Values:
+        """kubeadm writes the kubelet's file anew. An imported host lacks the profile's patch for it."""
+        is_imported = not self.work.machine.data_path
         return {
-            **self.host.describe_profile(),  # which installs this version's kubeadm, if the host has another
+            # The profile installs this version's kubeadm, if the host has another.
+            **self.host.describe_profile(with_kubelet=is_imported),
             "kubeadm": _write_lines(arguments),
             "version": self.version,
             "patches": self.host.patches,

@@ -1,8 +1,8 @@
 """Creates or updates many objects, all or nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -79,8 +79,12 @@ class _Item:
         return f'{self.kind.schema.kind} "{printable(self.name)}"'
 
 
-def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
-    """Stores the documents' objects.
+def apply_documents(
+    documents: Sequence[Document],
+    options: Options,
+    around: Callable[[Transaction], AbstractContextManager[object]] = nullcontext,
+) -> Applied:
+    """Stores the documents' objects. `around` does more in the same transaction, before they are reconciled.
 
     It locks every namespace that they name, and a repeat changes nothing.
     """
@@ -92,12 +96,13 @@ def apply_documents(documents: Sequence[Document], options: Options) -> Applied:
     result.documents = [item.document for item in items]
     scope = locks.whole(*(item.namespace if item.kind.schema.namespaced else item.name for item in items))
     with write_transaction(scope, dry_run=options.dry_run, may_dial=options.may_dial) as tx:
-        admitted = _admit_all(tx, items, options, result.warnings)
-        faults: list[tuple[_Item, Fault]] = []
-        for item, stored in zip(items, admitted, strict=True):
-            with _gathering(faults, item):
-                result.objects.append((item.kind, item.version, _store(tx, item, stored, options)))
-            _refuse(faults)
+        with around(tx):
+            admitted = _admit_all(tx, items, options, result.warnings)
+            faults: list[tuple[_Item, Fault]] = []
+            for item, stored in zip(items, admitted, strict=True):
+                with _gathering(faults, item):
+                    result.objects.append((item.kind, item.version, _store(tx, item, stored, options)))
+                _refuse(faults)
         _check_ssh_hosts(tx, items, [obj for _, _, obj in result.objects])
         machines = [obj for _, _, obj in result.objects if isinstance(obj, Machine)]
         for machine in machines:

@@ -199,6 +199,19 @@ def _cluster_routes() -> Iterator[_Route]:
         (),
     )
     yield _Route(
+        "importCluster",
+        "post",
+        f"{_NAMESPACE}/clusters/{{name}}/import",
+        "Take over a running cluster",
+        "Applies the manifests, and gives each Node a Machine whose host counts as being what they say, all "
+        "or nothing. `bootstrap-api import` reads the cluster and makes this request.",
+        {200: _json("Imported", "The cluster is stored.")},
+        {"name": "running"},
+        (),
+        (409, 413, 422),
+        _body(refer("Import"), examples.IMPORTS),
+    )
+    yield _Route(
         "reinitializeCluster",
         "post",
         f"{_NAMESPACE}/clusters/{{name}}/reinitialize",

@@ -1,5 +1,7 @@
 """The bodies of the examples. On a new service they work one after the other."""
 
+import json
+
 from bootstrap_api.models import Json
 
 _VERSION = "v1.37.4"
@@ -53,6 +55,9 @@ REGISTRATIONS = {
     },
     "A claim on a fleet": {"name": "host-17", "from": "MachineDeployment/md-0"},
 }
+
+_RUNNING = _object("Cluster", "running", {}, annotations={"bootstrap-api/adopt": "true"})
+IMPORTS = {"A Cluster with no Node": {"manifests": json.dumps(_RUNNING), "nodes": {}, "ca": ""}}
 
 # What must come before an operation's example, since no host has booted: a summary and a command.
 PRELUDES = {

@@ -238,6 +238,15 @@ def describe_messages() -> Json:
             "The jobs that are due or running.",
             {"pending": {"type": "array", "items": _text("A job's name.")}},
         ),
+        "Import": _record(
+            "A running cluster.",
+            {
+                "manifests": _text("Its objects in YAML. The Cluster must have `bootstrap-api/adopt`."),
+                "nodes": {"type": "object", "description": "By the name of each Host, its Node."},
+                "ca": _text("Its CA's certificate, which a Cluster of that name must have too."),
+            },
+        ),
+        "Imported": _record("What there is to say of an import.", {"warnings": warnings}),
         "Confirmation": _record("Guards against a slip.", {"confirm": _text("The Cluster's name.")}),
         "Reinitialized": _record(
             "A Cluster after a change.", {"cluster": refer("Cluster"), "warnings": warnings}

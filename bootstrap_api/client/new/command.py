@@ -89,19 +89,23 @@ def _find_api_port(plan: Plan) -> int:
     return int(section(plan.control_plane, "initConfiguration", "localAPIEndpoint").get("bindPort", 6443))
 
 
-def _read_options(plan: Plan, endpoint: str | None, version: str | None) -> None:
+def check_names(name: str, namespace: str | None, version: str | None = None) -> None:
     checks: list[tuple[str, str | None, Format]] = [
-        ("NAME", plan.name, formats.cluster_name),
-        ("--namespace", plan.namespace, formats.dns_label),
+        ("NAME", name, formats.cluster_name),
+        ("--namespace", namespace, formats.dns_label),
         ("--version", version, formats.kubernetes_version),
     ]
     for option, value, check in checks:
         if value is not None and (problem := check(value)):
             raise click.UsageError(f"{option} {problem}.")
-    if len(plan.name) > _LONGEST_NAME:
+    if len(name) > _LONGEST_NAME:
         raise click.UsageError(
             f"NAME must be at most {_LONGEST_NAME} characters, to leave room for its fleets'."
         )
+
+
+def _read_options(plan: Plan, endpoint: str | None, version: str | None) -> None:
+    check_names(plan.name, plan.namespace, version)
     plan.version = formats.with_v(version) if version else ""
     try:
         plan.endpoint = {} if endpoint is None else parse_endpoint(endpoint)

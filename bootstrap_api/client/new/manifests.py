@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from bootstrap_api import names
-from bootstrap_api.client.new.plan import Plan
+from bootstrap_api.client.new.plan import Plan, PlannedFleet
 from bootstrap_api.render.yaml_text import dump
 from bootstrap_api.schema.addons import cluster_resource_set
 from bootstrap_api.schema.clusters import cluster
@@ -26,6 +26,7 @@ _ANNOTATIONS = {
     names.DELIVERY: "user-data holds no key: a host fetches the rest, and reports its boot",
     names.AGENT: "hosts follow later edits of this file, such as a new version",
     names.DISCOVERY: "a join is given the CA, and does not wait for cluster-info",
+    names.ADOPT: "it runs already, so no host is ever told to start it",
     names.PROTECT: "deleting this Cluster or its keys is refused",
     names.SNAPSHOTS: "how often the service takes a snapshot of etcd",
     names.SNAPSHOTS_KEPT: "how many of those stay",
@@ -36,6 +37,7 @@ _AT_BOOT = (
     "Hosts call the service while they boot, so it needs a BOOTSTRAP_API_PUBLIC_URL that they can reach."
 )
 _OVER_SSH = "Run `bootstrap-api up` on this file to make the cluster, and again after each edit."
+_IMPORTED = "Run `bootstrap-api up` on this file to give each host the agent, and again after each edit."
 _CLOUD_INIT_PROFILE = (
     "Installs containerd and Kubernetes on a stock cloud image. Mirrors and a proxy go here, and so does "
     "your SSH key: cloudConfig: {ssh_authorized_keys: [KEY]}"
@@ -74,9 +76,14 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         names.SNAPSHOTS_KEPT: "28",
         **({names.VIRTUAL_IP: "true"} if plan.virtual_ip else {}),
         **({names.IGNITION_VERSION: "3.3"} if plan.is_ignition else {}),
+        **({names.ADOPT: "true"} if plan.is_running else {}),
     }
+    has_ssh = any(each.ssh for each in plan.hosts)
+    if plan.is_running and not has_ssh:  # its hosts and etcd's keys are out of reach
+        for key in (names.AGENT, names.SNAPSHOTS, names.SNAPSHOTS_KEPT):
+            del annotations[key]
     yield make(
-        _OVER_SSH if plan.hosts else _AT_BOOT,
+        (_IMPORTED if plan.is_running else _OVER_SSH) if has_ssh else _AT_BOOT,
         cluster.SCHEMA,
         plan.name,
         {"labels": label, "annotations": annotations},
@@ -96,28 +103,34 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         _explain_fleet(plan, control_plane),
         kubeadm_control_plane.SCHEMA,
         control_plane,
+        {"annotations": plan.control_plane_annotations} if plan.control_plane_annotations else None,
         spec={
             "replicas": plan.control_planes,
             "version": plan.version,
             "kubeadmConfigSpec": plan.control_plane,
         },
     )
-    bootstrap = {"configRef": _refer(kubeadm_config_template.SCHEMA, workers)}
-    machine = {"clusterName": plan.name, "version": plan.version, "bootstrap": bootstrap}
-    yield make(
-        _explain_fleet(plan, workers),
-        machine_deployment.SCHEMA,
-        workers,
-        spec={"clusterName": plan.name, "replicas": plan.workers, "template": {"spec": machine}},
-    )
-    yield make(
-        "The workers' files, commands and kubeadm settings.",
-        kubeadm_config_template.SCHEMA,
-        workers,
-        spec={"template": {"spec": plan.worker}},
-    )
+    for fleet in plan.fleets or [PlannedFleet(workers, plan.workers, plan.version, plan.worker)]:
+        bootstrap = {"configRef": _refer(kubeadm_config_template.SCHEMA, fleet.name)}
+        machine = {"clusterName": plan.name, "version": fleet.version, "bootstrap": bootstrap}
+        yield make(
+            _explain_fleet(plan, fleet.name),
+            machine_deployment.SCHEMA,
+            fleet.name,
+            None if fleet.profile is None else {"annotations": {names.PROFILE: fleet.name}},
+            spec={"clusterName": plan.name, "replicas": fleet.replicas, "template": {"spec": machine}},
+        )
+        yield make(
+            "The workers' files, commands and kubeadm settings.",
+            kubeadm_config_template.SCHEMA,
+            fleet.name,
+            spec={"template": {"spec": fleet.config}},
+        )
+        if fleet.profile is not None:
+            yield make("These workers' own profile.", host_profile.SCHEMA, fleet.name, spec=fleet.profile)
     for each in plan.hosts:
-        yield make("", host.SCHEMA, each.name, spec={"from": each.fleet, "ssh": each.ssh})
+        spec = {"from": each.fleet, "ssh": each.ssh, "values": dict(each.values)}
+        yield make("", host.SCHEMA, each.name, spec={key: value for key, value in spec.items() if value})
     if not plan.addons:
         return
     stems = _name_addons([file for file, _ in plan.addons])
@@ -161,7 +174,7 @@ def write_manifests(plan: Plan, manifests: list[Manifest]) -> str:
     head = []
     if plan.losses:
         head = [
-            "# Not carried over from the kubeadm configuration:\n",
+            f"# Not carried over from the {'cluster' if plan.is_running else 'kubeadm configuration'}:\n",
             *(_comment(x, "- ") for x in plan.losses),
             "---\n",
         ]

@@ -20,7 +20,7 @@ from bootstrap_api.schema.paths import format_path, look_up, section, walk
 
 _DAY = 86400
 _PLACEHOLDER = re.compile(r"\$\{|\{\{|^<[\w -]+>$")
-_CONTAINERD = re.compile(r"(?:unix://)?(?:/var)?/run/containerd/containerd\.sock")
+CONTAINERD_SOCKET = re.compile(r"(?:unix://)?(?:/var)?/run/containerd/containerd\.sock")
 _OWN_RUNTIME = "To keep it, use an image that has it, and set install: none in the HostProfile."
 _ONE_HOST = "it is true of one host, and every machine of a fleet would get it."
 _CREDENTIALS = "the service gives each machine its own token, the CA and the keys that it needs."
@@ -193,7 +193,7 @@ class _Takeover:
         self._lose(join, "discovery", _CREDENTIALS)
 
     def _drop_other_runtime(self, part: Part, path: str) -> None:
-        if not _CONTAINERD.fullmatch(look_up(part.fields, path) or ""):
+        if not CONTAINERD_SOCKET.fullmatch(look_up(part.fields, path) or ""):
             self._lose(
                 part, path, f"the profile installs containerd, and this names another runtime. {_OWN_RUNTIME}"
             )
@@ -259,7 +259,7 @@ class _Takeover:
 
 def _is_for_other_runtime(flag: str, value: str) -> bool:
     if flag == "container-runtime-endpoint":
-        return not _CONTAINERD.fullmatch(value)
+        return not CONTAINERD_SOCKET.fullmatch(value)
     return (flag, value) == ("cgroup-driver", "cgroupfs")
 
 

@@ -88,12 +88,13 @@ class RunningHost:
     def patches(self) -> str:
         return str(section(self._node, "patches").get("directory", ""))
 
-    def describe_profile(self) -> Values:
+    def describe_profile(self, *, with_kubelet: bool = False) -> Values:
         """The profile's programs and settings, without the mirrors of the registries that it has dropped."""
         registries = (field.removeprefix(_REGISTRY) for field in self._fields if field.startswith(_REGISTRY))
         paths = {f"/etc/containerd/certs.d/{registry}/hosts.toml" for registry in registries}
         gone = paths - {file.path for file in (*self._profile_files, *self._files)}
-        return {**self._describe_files("profile", self._profile_files), **_describe_gone(gone)}
+        files = [*self._profile_files, *(self._kubelet_files if with_kubelet else ())]
+        return {**self._describe_files("profile", files), **_describe_gone(gone)}
 
     def describe_files(self, *, with_kubelet: bool = False) -> Values:
         paths = set(filter(None, map(find_path, self._fields)))

@@ -1,0 +1,1 @@
+"""`import`: reads a running kubeadm cluster, and describes it as manifests."""

@@ -140,5 +140,5 @@ def test_a_cluster_is_renewed_without_an_outage_and_comes_back_after_its_certifi
     renew_when_due(keeper, planes[1])
     revive_after_a_year(keeper, planes, worker)
     keeper.run("bootstrap-api cluster renew demo --machine worker-0 --wait")
-    keeper.look_everywhere()
+    assert "CertificateNotChecked" not in keeper.look_everywhere()
     assert "Traceback" not in keeper.site.service.log.read_text()

@@ -11,7 +11,9 @@ import jsonschema
 import pytest
 import yaml
 
+from bootstrap_api import pki
 from bootstrap_api.names import DISCOVERY, IGNITION_VERSION
+from bootstrap_api.render.agent.work import write_renewal_config
 from bootstrap_api.render.bootstrap import render_bootstrap
 from bootstrap_api.render.ignition.mounts import escape_path
 from bootstrap_api.render.inputs import Path
@@ -167,3 +169,15 @@ def test_systemd_accepts_the_generated_units(tmp_path):
 @pytest.mark.parametrize("path", ["/", "/srv/fast-disk", "/.a/.b", "/a b/é\\:_%"])
 def test_unit_names_are_systemds_own(path):
     assert run(on_path("systemd-escape"), "--path", path) == (0, escape_path(path) + "\n")
+
+
+@pytest.mark.parametrize(("variable", "version"), [("KUBEADM_1_30", "v1.30.3"), ("KUBEADM_1_34", "v1.34.3")])
+def test_kubeadm_signs_with_the_settings_of_a_renewal_and_no_network(tmp_path, variable, version):
+    ca = pki.generate_ca("kubernetes", 9, "ECDSA-P256")
+    (tmp_path / "ca.crt").write_text(ca.certificate)
+    (tmp_path / "ca.key").write_text(ca.key)
+    settings = {**RARE_FIELDS["clusterConfiguration"], "certificatesDir": str(tmp_path)}
+    (file := tmp_path / "config").write_text(write_renewal_config(settings, version))
+    command = ["kubeconfig", "user", "--config", file, "--org=system:nodes", "--client-name=system:node:a"]
+    code, output = run(*isolated(), from_environment(variable), *command)
+    assert code == 0 and "client-certificate-data" in output and "internet" not in output, output

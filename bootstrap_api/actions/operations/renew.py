@@ -38,20 +38,23 @@ def _describe_renewal(work: Work) -> Task:
 
 def _verify(work: Work) -> None:
     """A cluster that was down stays so until most control planes are renewed, so this has no deadline."""
+    is_patient = work.seconds_spent < _PATIENCE_SECONDS
     try:
         lacking = check_programs(work)
     except WorkloadError as error:
         lacking = f"The cluster does not answer. It needs most of its control planes. {error}"
     if lacking:
-        raise NotYet(lacking, seconds=1) if work.seconds_spent < _PATIENCE_SECONDS else Blocked(lacking)
-    node = work.machine.node_name
-    address = {node: read_servers(work.api).addresses.get(node, "")}
-    if not (shown := expiry.read_served_expiries(work.cluster, address).get(node)):
+        raise NotYet(lacking, seconds=1) if is_patient else Blocked(lacking)
+    served = expiry.read_served_expiries(work.cluster, read_servers(work.api).addresses)
+    if not (shown := served.get(work.machine.node_name)):
+        # After an outage, its pod's status is an old one. If no server answers, they are out of reach.
+        if served and is_patient:
+            raise NotYet("Its API server does not answer yet.")
         message = "The new date was not checked, since its API server does not answer at its own address."
         work.warn("CertificateNotChecked", message)
     elif shown not in list_ends(work.machine):
         message = f"Its API server shows another certificate than the new one. It ends on {shown:%Y-%m-%d}."
-        raise NotYet(message) if work.seconds_spent < _PATIENCE_SECONDS else Failed(message)
+        raise NotYet(message) if is_patient else Failed(message)
 
 
 def _counting_as_try(step: Step) -> Step:

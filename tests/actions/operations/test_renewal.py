@@ -237,6 +237,15 @@ def test_an_api_server_that_still_shows_the_old_certificate_stops_it(site, workl
     assert site.status()["phase"] == "Failed" and [name for name, _ in site.done] == ["cp-0"]
 
 
+def test_an_api_server_is_waited_for_if_another_answers_at_its_address(site, workload, travel):
+    workload.server_addresses = {"cp-1": f"127.0.0.1:{workload.port}"}
+    site.request("cp-0")
+    assert "does not answer yet" in site.finish()["message"]
+    travel(minutes=4)
+    assert site.status()["phase"] == "Succeeded"
+    assert "CertificateNotChecked" in [each["reason"] for each in site.api.get("Event")["items"]]
+
+
 def test_it_is_refused_without_agents_and_with_a_ca_that_has_ended(api, site, travel):
     api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/agent": None}}})
     assert "cannot be renewed" in site.request(expect=409)["message"]

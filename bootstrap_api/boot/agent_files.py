@@ -25,7 +25,8 @@ def _enrol(request: HttpRequest, machine: Machine) -> None:
 
 
 def _facts(request: HttpRequest, machine: Machine) -> None:
-    agent_requests.report_facts(machine, admit_facts(read_body(request).decode(errors="replace")))
+    text = read_body(request, limits.FACTS_BYTES).decode(errors="replace")
+    agent_requests.report_facts(machine, admit_facts(text))
 
 
 def _result(request: HttpRequest, machine: Machine) -> None:

@@ -147,10 +147,10 @@ def _report(request: HttpRequest, machine: Machine) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-def read_body(request: HttpRequest) -> bytes:
-    body = request.read(limits.REPORT_BYTES + 1)
-    if len(body) > limits.REPORT_BYTES:
-        raise TooLarge(f"The body is larger than the limit of {limits.REPORT_BYTES // 1024} KiB.")
+def read_body(request: HttpRequest, most: int = limits.REPORT_BYTES) -> bytes:
+    body = request.read(most + 1)
+    if len(body) > most:
+        raise TooLarge(f"The body is larger than the limit of {most // 1024} KiB.")
     return body
 
 

@@ -164,6 +164,13 @@ def test_it_waits_while_pods_may_not_trust_the_ca_that_signs(site):
     assert not site.list_work() and "RotateKeys" in site.status()["message"]
 
 
+def test_large_certificates_are_read(site):
+    names = [f"api-{number}.{'long' * 10}.example" for number in range(400)]
+    text = "".join(pki.issue_server_certificate(CA, names, 59).certificate.splitlines()[1:-1])
+    site.agents["cp-0"].tell_facts(f"certificate {text}")
+    assert len(text) > 16 * 1024 and site.plan() == STEPS[:2]
+
+
 def test_a_paused_cluster_waits(api, site):
     api.patch("Cluster", "demo", {"spec": {"paused": True}})
     site.tell("cp-0", 0)

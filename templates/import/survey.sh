@@ -25,8 +25,14 @@ send() {
     done
 }
 
-list_kubelet_arguments() {
-    tr '\0' '\n' <"/proc/$(systemctl show --property MainPID --value kubelet)/cmdline"
+# read_process UNIT FILE  Prints a list from /proc, one item a line.
+read_process() {
+    tr '\0' '\n' <"/proc/$(systemctl show --property MainPID --value "$1")/$2"
+}
+
+# Only the variables' names, since a value may hold a password.
+list_proxies() {
+    read_process containerd environ | grep -ioE '^https?_proxy=.' | cut -d = -f 1
 }
 
 find_package() {
@@ -37,7 +43,8 @@ find_package() {
 survey_host() {
     say machine-id cat /etc/machine-id
     say boot-id cat /proc/sys/kernel/random/boot_id
-    say kubelet-arguments list_kubelet_arguments
+    say kubelet-arguments read_process kubelet cmdline
+    say proxies list_proxies
     say kubelet-package find_package kubelet
     say containerd containerd config dump
     say containerd-default containerd config default

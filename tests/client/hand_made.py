@@ -17,9 +17,16 @@ from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.schema.formats import encode_base64
 from tests.stand_in import KUBEADM_CONFIG
 
+IMPORT = "import demo --ssh debian@192.0.2.11"
+PLANE = "KubeadmControlPlane/demo-control-plane"
 VERSION = "v1.33.4"
 MANIFESTS = "/etc/kubernetes/manifests"
+API_SERVER, SCHEDULER = f"{MANIFESTS}/kube-apiserver.yaml", f"{MANIFESTS}/kube-scheduler.yaml"
 KUBELET_FILE, KUBELET_FLAGS = "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"
+_SURVEYED = (
+    *("/var/lib/kubelet/", "/etc/default/", "/etc/systemd/", MANIFESTS, "/etc/kubernetes/patches/"),
+    *("/etc/containerd/", "/etc/apt/sources", "/etc/yum.repos.d/"),
+)
 
 
 @functools.cache
@@ -66,10 +73,10 @@ class FakeHost:
 class HandMade:
     """It has the control plane `cp-0` and the worker `plain`. It is also what `SshHosts()` returns."""
 
-    def __init__(self, workload):
-        self.workload, self.endpoint = workload, f"127.0.0.1:{workload.port}"
+    def __init__(self, workload=None):
+        self.workload, self.endpoint = workload, f"127.0.0.1:{workload.port if workload else 6443}"
         facts = copy.deepcopy(_read_facts())
-        self.lists, self.hosts, self.tried = facts["lists"], {}, []
+        self.lists, self.hosts = facts["lists"], {}
         for node, host in zip(self.lists[NODES], facts["hosts"].values(), strict=True):
             self.hosts[node["metadata"]["name"]] = FakeHost(node, **host)
             host["files"]["/etc/apt/sources.list.d/kubernetes.list"] = (
@@ -81,9 +88,13 @@ class HandMade:
         self.plane.files |= keys
         self.edit("kubeadm-config", "192.0.2.11:6443", self.endpoint)
         self.edit("kube-proxy", "192.0.2.11:6443", self.endpoint, "kubeconfig.conf")
-        self._answer, workload.answer = workload.answer, self._answer_with_lists
-        self._publish()
-        workload.start(self.ca)
+        if workload:
+            self._answer, workload.answer = workload.answer, self._answer_with_lists
+            workload.start(self.ca)
+
+    def undo_edits(self):
+        self.plane.files[SCHEDULER] = self.plane.said["rendered/kube-scheduler.yaml"]
+        return self
 
     def clone(self, source, name):
         """Adds a host that is like another, at the next address."""
@@ -106,6 +117,8 @@ class HandMade:
         self._publish()
 
     def _publish(self):
+        if not self.workload:
+            return
         data = dict(self.find("kubeadm-config")["data"])
         self.workload.objects[KUBEADM_CONFIG] = {"metadata": {"resourceVersion": "1"}, "data": data}
         self.workload.nodes = {name: host.node for name, host in self.hosts.items()}
@@ -127,7 +140,6 @@ class HandMade:
 
     def connect(self, destinations):
         for destination in destinations:
-            self.tried.append(destination)
             if host := next((each for each in self.hosts.values() if each.destination == destination), None):
                 self.open[destination] = host
             else:
@@ -154,7 +166,27 @@ class HandMade:
         return "\n".join([*lines, *(f"fact {name} {encode_base64(text)}" for name, text in said.items())])
 
 
-_SURVEYED = (
-    *("/var/lib/kubelet/", "/etc/default/", "/etc/systemd/", MANIFESTS, "/etc/kubernetes/patches/"),
-    *("/etc/containerd/", "/etc/apt/sources", "/etc/yum.repos.d/"),
-)
+def read(result):
+    documents = filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents}
+
+
+def read_config(result, key=PLANE):
+    spec = read(result)[key]["spec"]
+    return spec.get("kubeadmConfigSpec") or spec["template"]["spec"]
+
+
+def list_losses(result):
+    return [line.partition("over: ")[2] for line in result.stderr.splitlines() if "Not carried over" in line]
+
+
+def list_files(result, key=PLANE):
+    return {file["path"]: file for file in read_config(result, key).get("files", ())}
+
+
+def edit_pod(old, new):
+    return lambda made: made.plane.edit(API_SERVER, old, new)
+
+
+def add_file(path, text):
+    return lambda made: made.plane.files.update({path: text})

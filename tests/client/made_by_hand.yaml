@@ -596,6 +596,7 @@ hosts:
         kubelet: /usr/bin/kubelet
         kubelet: /usr/bin/kubelet
       machine-id: cf7c696fc9264bc18dfe4ed13e11b7fb
+      proxies: ''
       rendered/etcd.yaml: *id002
       rendered/kube-apiserver.yaml: *id003
       rendered/kube-controller-manager.yaml: *id004
@@ -751,6 +752,7 @@ hosts:
         kubelet: /usr/bin/kubelet
         kubelet: /usr/bin/kubelet
       machine-id: 30f90c6fb79a497b887900dd5eebbbdd
+      proxies: ''
 lists:
   /api/v1/namespaces/kube-system/configmaps:
   - data:

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from tests.guests.conftest import find_programs
 from tests.guests.site import CLUSTER, VERSION
 from tests.light.by_hand import ByHand, write_file
-from tests.light.laptop import LaptopSite
-from tests.light.upgrades import FILE, OLD_VERSION, UpgradeSite
+from tests.light.test_tutorial import site  # noqa: F401
+from tests.light.upgrades import FILE, OLD_VERSION
 
 pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 
@@ -35,9 +34,8 @@ API_SERVER = {
     "extraVolumes": [
         {
             "name": name,
-            "hostPath": (folder := f"/etc/kubernetes/{name}"),
-            "mountPath": folder,
             "readOnly": True,
+            **dict.fromkeys(("hostPath", "mountPath"), f"/etc/kubernetes/{name}"),
         }
         for name in ("audit", "encryption")
     ],
@@ -64,16 +62,6 @@ PROCESSES = """
     pidof kubelet containerd
     cat /proc/[0-9]*/cgroup 2>/dev/null | grep -oE 'cri-containerd-[0-9a-f]{64}' | sort -u
 """
-
-
-class Site(LaptopSite, UpgradeSite):
-    pass
-
-
-@pytest.fixture
-def site(tmp_path):
-    with Site(tmp_path, find_programs()) as site:
-        yield site
 
 
 def make_by_hand(laptop):

@@ -96,6 +96,10 @@ def _describe_installation(host: HostFacts, losses: Notes) -> Object:
         return {"install": "none"}
     if not host.ssh:
         return {}
+    if host.said["proxies"]:
+        losses.add(
+            "containerd has a proxy. Set `proxy` in the HostProfile, or an upgrade pulls without it.", host
+        )
     if not host.said["kubelet-package"]:
         losses.add(
             "The kubelet is from no package, so the profile has install: binaries. An upgrade puts the "

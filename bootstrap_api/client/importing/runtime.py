@@ -10,8 +10,8 @@ CONFIG, MIRRORS, _MORE = "/etc/containerd/config.toml", "/etc/containerd/certs.d
 
 # The settings that the profile writes too, or that say nothing about how containerd runs.
 _AS_THE_PROFILE = re.compile(
-    r"SystemdCgroup=True|config_path=/etc/containerd/certs\.d|bin_dir=/opt/cni/bin|version=\d"
-    r"|imports=\[('/etc/containerd/config\.toml')?\]"
+    r"SystemdCgroup=True|config_path=/etc/containerd/certs\.d|version=\d|sandbox_mode=(podsandbox)?"
+    r"|bin_dir=(/opt/cni/bin)?|bin_dirs=\[('/opt/cni/bin')?\]|imports=\[('/etc/containerd/config\.toml')?\]"
 )
 
 
@@ -35,6 +35,7 @@ def list_own_settings(host: HostFacts, image_repository: str) -> list[str]:
             f"{image_repository}/pause:"
         )
         is_usual = value == usual[path] if path in usual else not value
+        is_usual &= path[-1] != "bin_dir"  # Debian's build has another default than the profile
         if not (is_usual or is_pause or _AS_THE_PROFILE.fullmatch(f"{path[-1]}={value}")):
             names.append(path[-1])
     return list(dict.fromkeys(names))

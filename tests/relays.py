@@ -20,13 +20,13 @@ def relay(near, far):
 
 
 @contextmanager
-def forwarding(path, dial):
-    """Relays each connection at `path` to what `dial` returns for it. The file stays, as sshd's does."""
+def forwarding(path, port):
+    """Relays each connection at `path` to that port of loopback. The file stays, as sshd's does."""
 
     def accept():
         with suppress(OSError):
             while near := listener.accept()[0]:
-                relay(near, dial(near))
+                relay(near, socket.create_connection(("127.0.0.1", port)))
 
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))

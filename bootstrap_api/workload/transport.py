@@ -28,7 +28,7 @@ from bootstrap_api.workload.deadlines import (
     seconds_left,
     time_limit,
 )
-from bootstrap_api.workload.forwards import ask_for_connection, find_forward
+from bootstrap_api.workload.forwards import connect_to, find_forwards
 from bootstrap_api.workload.tls import CERTIFICATE_LIFE, make_tls_context
 
 ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
@@ -75,36 +75,24 @@ class _GuardedConnection(HTTPSConnection):
 
 
 def _dial(host: str, port: int, options: Any = None) -> socket.socket:
-    if forward := find_forward(settings.DATA_DIR, host):
-        proxy, addresses = forward
-        try:
-            proxy.settimeout(next_timeout(_CONNECT_SECONDS))
-            if not (address := next(filter(may_dial, addresses), None)):
-                raise _refuse_addresses(host, addresses)
-            ask_for_connection(proxy, address, port)
-        except BaseException:
-            proxy.close()
-            raise
-        return proxy
     # The address that was checked is the one dialled, so a second DNS answer cannot differ.
-    found = resolve_host(host, port)
-    failure: Exception = _refuse_addresses(host, found)
+    forwards = find_forwards(settings.DATA_DIR, host, port, next_timeout(_CONNECT_SECONDS))
+    found = list(forwards) or resolve_host(host, port)
+    failure: Exception = WorkloadError(
+        "AddressNotAllowed",
+        f"{host} is at {', '.join(found)}, which the service may not dial. "
+        "Change the endpoint, or add its network to BOOTSTRAP_API_WORKLOAD_NETWORKS.",
+    )
     for address in filter(may_dial, found):
         try:
+            if forwards:
+                return connect_to(forwards[address], next_timeout(_CONNECT_SECONDS))
             return urllib3.util.connection.create_connection(
                 (address, port), next_timeout(_CONNECT_SECONDS), socket_options=options
             )
         except OSError as error:
             failure = error
     raise failure
-
-
-def _refuse_addresses(host: str, addresses: list[str]) -> WorkloadError:
-    return WorkloadError(
-        "AddressNotAllowed",
-        f"{host} is at {', '.join(addresses)}, which the service may not dial. "
-        "Change the endpoint, or add its network to BOOTSTRAP_API_WORKLOAD_NETWORKS.",
-    )
 
 
 def _read_expiry(connection: Any) -> datetime:

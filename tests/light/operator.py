@@ -13,7 +13,6 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 import requests
 import yaml
 
-from tests.admin.pages import links
 from tests.guests.building import write
 from tests.guests.network import HOST, VIRTUAL_IP
 from tests.guests.site import CLUSTER
@@ -80,6 +79,8 @@ class Operator:
 
     def _open_admin_pages(self):
         """Follows every link. Of those that differ only in a number or a query's values, it follows one."""
+        from tests.admin.pages import links  # which needs Django, as a benchmark does not
+
         service = self.site.service
         with requests.Session() as browser:
             browser.trust_env, browser.verify = False, str(service.data / "ca.crt")

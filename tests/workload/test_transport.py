@@ -1,11 +1,10 @@
 import ipaddress
-import socket
 
 import pytest
 
 from bootstrap_api import pki
 from bootstrap_api.workload.access import Access, UnusableKubeconfig, read_kubeconfig
-from bootstrap_api.workload.forwards import find_forward, publish_forward
+from bootstrap_api.workload.forwards import offer_forwards
 from bootstrap_api.workload.transport import Transport, WorkloadError, may_dial
 from tests.relays import forwarding
 
@@ -38,24 +37,22 @@ def test_the_resolved_address_is_checked_before_any_connection(settings, workloa
 
 
 def test_a_forward_is_used_under_the_same_guard_while_it_lasts(settings, workload, tmp_path_factory):
-    def dial(near):
-        if near.recv(3):
-            near.sendall(b"\5\0")
-            asked.append(near.recv(100)[5:-2])
-            near.sendall(b"\5\0" + bytes(8))
-        return socket.create_connection(("127.0.0.1", workload.port))
-
     workload.start(CA)
     settings.DATA_DIR = folder = tmp_path_factory.mktemp("f")
-    access, asked = Access("https://localhost:1", CA.certificate, "127.0.0.1", signer=CA), []
-    file = publish_forward(folder, folder / "socks", {"localhost": ["127.0.0.9"]})
-    with forwarding(folder / "socks", dial):
-        assert Transport(access).call("GET", "/api/v1/nodes")[0] == 200
+    access = Access("https://localhost:1", CA.certificate, "127.0.0.1", signer=CA)
+    known = {("localhost", 1): {"127.0.0.9": str(folder / "api")}}
+    with (
+        forwarding(folder / "api", workload.port),
+        offer_forwards(folder, lambda *target: known.get(target, {})),
+    ):
+        (killed := folder / "forwards/killed").symlink_to(folder / "gone")
+        direct = Access(f"https://127.0.0.1:{workload.port}", CA.certificate, signer=CA)
+        assert [Transport(each).call("GET", "/api/v1/nodes")[0] for each in (access, direct)] == [200, 200]
+        assert not killed.is_symlink()
         settings.WORKLOAD_NETWORKS = (ipaddress.ip_network("127.0.0.1/32"),)
         with pytest.raises(WorkloadError, match=r"at 127\.0\.0\.9, which the service may not dial"):
             Transport(access).call("GET", "/api/v1/nodes")
-    assert asked == [b"127.0.0.9"]
-    assert find_forward(folder, "localhost") is None and not file.exists()
+    assert len(workload.requests) == 2 and not any((folder / "forwards").iterdir())
 
 
 def test_a_certificate_for_another_name_is_not_taken_for_another_cluster(workload):

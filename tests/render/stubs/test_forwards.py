@@ -1,6 +1,5 @@
 """How a host's shell programs find the service, with the real curl."""
 
-import socket
 import subprocess
 from contextlib import ExitStack
 
@@ -16,8 +15,7 @@ NOWHERE = "https://127.0.0.2:1"  # which the certificate does not name either
 @pytest.fixture
 def forward(tmp_path_factory):
     def forward(name, server):
-        address = ("127.0.0.1", server.server_port)
-        return forwarding(forward.folder / name, lambda _: socket.create_connection(address))
+        return forwarding(forward.folder / name, server.server_port)
 
     forward.folder = tmp_path_factory.mktemp("f")  # a socket's path must be short
     return forward

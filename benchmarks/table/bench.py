@@ -26,7 +26,7 @@ from tests.e2e.service import Service, clean_environment, fresh_database, until
 from tests.stand_in import StandIn
 
 PATIENCE = 3600
-_REPEATS = 5
+_REPEATS, _IDLE_QUERIES = 5, 100
 _OTHERS = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
 
@@ -146,7 +146,7 @@ class Bench:
             if is_needed:
                 action()
             return
-        self.call("GET", "/v1/status")  # the service's start is no part of it
+        self._await_rest()
         with self._timing_neighbour() as times:
             cost = self._measure(action)
         self.costs[row] = cost._replace(neighbour=max(times, default=0))
@@ -157,6 +157,14 @@ class Bench:
             action(*arguments, **options)
             costs = [self._measure(lambda: action(*arguments, **options)) for _ in range(_REPEATS)]
             self.costs[row] = Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+    def _await_rest(self) -> None:
+        """Waits until the service has started, and has made hardly a query for longer than a sweep takes."""
+        self.call("GET", "/v1/status")
+        before = -_IDLE_QUERIES
+        while (queries := self._tally.stat().st_size) - before >= _IDLE_QUERIES:
+            before = queries
+            time.sleep(1.5)
 
     def _measure(self, action: Callable[[], object]) -> Cost:
         return measure(action, self._list_servers, self._commands, lambda: self._tally.stat().st_size)

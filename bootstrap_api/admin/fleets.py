@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from bootstrap_api.actions.fleets.pools import find_pool_secret
-from bootstrap_api.actions.store.lookups import members_of
+from bootstrap_api.actions.store.lookups import members_of, spares_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.admin.lists import AGE, BY_CLUSTER, BY_NAMESPACE
 from bootstrap_api.admin.machines import describe_data
@@ -42,7 +42,7 @@ class FleetAdmin(ObjectAdmin):
                 "tally": census.tally(),
                 **census.describe_troubles(),
                 **describe_stuck_hosts(Host.objects.filter(namespace=fleet.namespace, fleet=fleet.key)),
-                "spares": members_of(fleet).filter(claimed=False).count(),
+                "spares": spares_of(fleet).count(),
             }
         token = JoinToken.objects.filter(machine_uid=fleet.uid).first()
         return {"token": token, **describe_data(find_pool_secret(Transaction(), fleet))}

@@ -1,11 +1,13 @@
 """A large write costs no more than its size, and is reconciled in short transactions."""
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from bootstrap_api.actions.requests import write
 from bootstrap_api.actions.store import database
-from bootstrap_api.models import Host, Machine
+from bootstrap_api.actions.store.lookups import spares_of
+from bootstrap_api.models import Host, Machine, MachineDeployment
 from tests.clients import (
     SHORTCUTS,
     machine,
@@ -50,6 +52,17 @@ def test_a_hosts_claim_costs_the_same_among_many_fleets(api, cluster):
     api.apply(*(worker_fleet(name=f"other-{number}", replicas=1) for number in range(5)))
 
     assert count_parameters("b") == few
+
+
+def test_the_next_free_machine_is_found_without_reading_the_fleet(api, cluster):
+    rack(api)
+
+    spares = spares_of(MachineDeployment.objects.get()).order_by("id")
+
+    assert len(spares) == 2
+    plan = spares.explain()
+    if connection.vendor == "sqlite":  # PostgreSQL reads so small a table whole
+        assert ("claimed=?" in plan, "TEMP B-TREE" in plan) == (True, False)
 
 
 def test_a_claim_at_boot_is_found_after_the_fleets_credential_was_replaced(api, running):

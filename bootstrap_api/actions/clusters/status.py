@@ -35,7 +35,7 @@ from bootstrap_api.actions.store.lookups import find_config
 from bootstrap_api.actions.store.operations import select_unfinished
 from bootstrap_api.actions.store.schedule import restart_jobs, schedule_job, select_jobs
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.models import FLEETS, ApiObject, Cluster, DataOwner, Fleet, Machine
+from bootstrap_api.models import FLEETS, ApiObject, Cluster, DataOwner, Fleet, Machine, Secret
 from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.render.needs import key_pair_needs
@@ -171,7 +171,7 @@ def reconcile_cluster(tx: Transaction, cluster: Cluster) -> None:
     if state != cluster.state_for_machines:
         cluster.state_for_machines = state
         enqueue_whole_cluster(tx, cluster)
-    elif not cluster.initialized_at and find_secret(tx, cluster, Purpose.CA):
+    elif cluster.endpoint and not cluster.initialized_at and find_secret(tx, cluster, Purpose.CA):
         schedule_job(tx, cluster, "control-plane")
 
 
@@ -212,6 +212,7 @@ def _client_says_initialized(cluster: Cluster) -> bool:
 
 def _report(tx: Transaction, cluster: Cluster) -> None:
     provisioned = cluster.provisioned
+    tx.preload(Secret, cluster.namespace, [purpose.secret_name(cluster.name) for purpose in Purpose])
     for type_, good_reason, wait in (
         ("InfrastructureReady", "Provisioned", None if provisioned else waiting_for_infrastructure(cluster)),
         ("CertificatesAvailable", "Available", _why_no_certificates(tx, cluster)),

@@ -32,6 +32,13 @@ def find_version(cluster: Cluster, machine: DataOwner) -> str:
 
 
 def find_plane(tx: Transaction, cluster: Cluster) -> KubeadmControlPlane | None:
+    name = cluster.control_plane_name  # by which it is read only once, however many Machines ask
+    if (
+        name
+        and (named := tx.get(KubeadmControlPlane, cluster.namespace, name))
+        and named.cluster_name == cluster.name
+    ):
+        return named
     return tx.first(KubeadmControlPlane, namespace=cluster.namespace, cluster_name=cluster.name)
 
 

@@ -21,7 +21,7 @@ from bootstrap_api.actions.store.lookups import (
     find_fleet,
     find_held_machine,
     find_host,
-    members_of,
+    spares_of,
 )
 from bootstrap_api.actions.store.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists, Conflict, Fault, Forbidden, Invalid
@@ -136,7 +136,7 @@ def list_claimed_at_boot(tx: Transaction, namespace: str) -> list[MachineDeploym
 
 def find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:
     """Returns the unclaimed Machine that should go next, or None if the fleet is full."""
-    free = members_of(fleet).filter(claimed=False).order_by("id")
+    free = spares_of(fleet).order_by("id")
     if isinstance(fleet, KubeadmControlPlane):
         lock = tx.get(InitLock, fleet.namespace, fleet.cluster_name)
         if lock and (holder := tx.pick(free.filter(name=lock.holder_name))):

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from bootstrap_api.actions.store.conditions import MACHINES_CREATED, Waiting, find_condition
 from bootstrap_api.actions.store.digests import digest_text
-from bootstrap_api.actions.store.lookups import members_of
+from bootstrap_api.actions.store.lookups import spares_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Host, Machine, MachineFleet
 
@@ -27,7 +27,7 @@ def enqueue_waiting_hosts(tx: Transaction, fleet: MachineFleet) -> None:
     if not (waiting := list_waiting_hosts(fleet)).exists():
         return
     tx.flush(Machine)
-    if free := members_of(fleet).filter(claimed=False).count():
+    if free := spares_of(fleet).count():
         tx.enqueue_all(Host.objects.filter(id__in=list(waiting.values_list("id", flat=True)[:free])))
     tx.enqueue_all(waiting.exclude(wait_digest=digest_text(str(explain_wait(fleet.key, fleet)))))
 

@@ -23,7 +23,7 @@ from bootstrap_api.actions.requests.host_boot import SharedOwner, identify_host,
 from bootstrap_api.actions.requests.scripts import check_script
 from bootstrap_api.actions.store import audit, locks
 from bootstrap_api.actions.store.conditions import Waiting, unavailable_while_waiting
-from bootstrap_api.actions.store.lookups import find_fleet, find_held_machine, members_of
+from bootstrap_api.actions.store.lookups import find_fleet, find_held_machine, spares_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Forbidden, NotFound, Unavailable
 from bootstrap_api.models import ApiObject, Cluster, Host, Machine, MachineDeployment, MachinePool
@@ -118,7 +118,7 @@ def _resolve_id(host: BootingHost, file: str, depend_on: DependOn) -> Caller:
     if file in _NETWORK_FILES:
         return fleet
     if file == "script":
-        _check_script(host.find_machine(tx) or members_of(fleet).filter(claimed=False).order_by("id").first())
+        _check_script(host.find_machine(tx) or spares_of(fleet).order_by("id").first())
     if file == "report" and not host.find_machine(tx):
         raise Forbidden("The host with this id has claimed no Machine.")
     try:

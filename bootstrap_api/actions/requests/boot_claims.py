@@ -9,7 +9,7 @@ from bootstrap_api.actions.requests.host_boot import has_arrived, provide_stub
 from bootstrap_api.actions.requests.write import write_transaction
 from bootstrap_api.actions.store import audit, locks
 from bootstrap_api.actions.store.conditions import Waiting, unavailable_while_waiting
-from bootstrap_api.actions.store.lookups import find_host, members_of
+from bootstrap_api.actions.store.lookups import find_host, spares_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Forbidden, Unavailable
 from bootstrap_api.models import Machine, MachineDeployment
@@ -28,7 +28,7 @@ def claim_at_boot(host: BootingHost, *, has_started: bool = False) -> Machine:
         check_keyless(reader, machine)
         audit.note_machine_read("stub", machine)
         return machine
-    if not (machine or seen.due_at or members_of(seen).filter(claimed=False).exists()):
+    if not (machine or seen.due_at or spares_of(seen).exists()):
         raise Unavailable(explain_full(seen), "FleetFull")
     with write_transaction(locks.whole(seen.namespace)) as tx, unavailable_while_waiting():
         machine = _provide_machine(tx, credentials.check_again(tx, seen), host, has_started)

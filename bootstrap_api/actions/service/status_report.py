@@ -36,7 +36,7 @@ from bootstrap_api.actions.store.conditions import (
     SURGING,
     find_condition,
 )
-from bootstrap_api.actions.store.lookups import members_of
+from bootstrap_api.actions.store.lookups import spares_of
 from bootstrap_api.actions.store.operations import select_current
 from bootstrap_api.errors import NotFound
 from bootstrap_api.models import (
@@ -167,7 +167,7 @@ def _find_surge_spare(fleets: list[Fleet]) -> Machine | None:
     """Returns the free Machine that a surge has added. No host need ever take it, so it is not counted."""
     for fleet in fleets:
         if isinstance(fleet, KubeadmControlPlane) and find_condition(fleet, SURGING):
-            return members_of(fleet).filter(claimed=False).only("name", "fleet").order_by("id").last()
+            return spares_of(fleet).only("name", "fleet").order_by("id").last()
     return None
 
 

@@ -37,6 +37,11 @@ def members_of(fleet: MachineFleet) -> QuerySet[Machine]:
     return Machine.objects.filter(namespace=fleet.namespace, fleet=fleet.key)
 
 
+def spares_of(fleet: MachineFleet) -> QuerySet[Machine]:
+    """Returns the unclaimed ones. `claimed=False` becomes `NOT claimed`, for which SQLite uses no index."""
+    return members_of(fleet).filter(claimed__in=[False])
+
+
 def find_fleet(tx: Transaction, namespace: str, key: str) -> MachineFleet | None:
     kind, _, name = key.partition("/")
     return tx.get(MACHINE_FLEETS[kind], namespace, name) if key else None

@@ -18,7 +18,7 @@ from bootstrap_api.actions.operations.lifecycle import (
     start_operation,
     start_reboot,
 )
-from bootstrap_api.actions.requests.clusters import pause_cluster, resume_cluster
+from bootstrap_api.actions.requests.clusters import pause_cluster, restore_latest, resume_cluster
 from bootstrap_api.actions.requests.machines import (
     accept_machine,
     may_have_token,
@@ -197,6 +197,17 @@ RESUME = Button(
     lambda cluster: cluster.paused,
     "This cluster is not paused.",
     is_switch=True,
+)
+RESTORE = Button(
+    "restore",
+    "Restore snapshot",
+    "Began to restore the latest snapshot",
+    "Each control plane fetches and checks the latest snapshot. Then all are stopped and start again with "
+    "it, so the API is away for a moment. Whatever has changed in the cluster since is lost. Each host keeps "
+    "the data that it had, in etcd's folder.",
+    restore_latest,
+    lambda cluster: bool(cluster.snapshot_sources) and not cluster.paused,
+    "This cluster is paused, or no snapshot of it has been taken.",
 )
 CANCEL = Button(
     "cancel",

@@ -41,7 +41,7 @@ _FLEETS_SHOWN, _CONTROL_PLANES_SHOWN, _SNAPSHOTS_SHOWN = 50, 9, 3
 
 class ClusterAdmin(ObjectAdmin):
     template = "admin/cluster.html"
-    buttons = (buttons.PAUSE, buttons.RESUME, buttons.RENEW, buttons.ROTATE_KEYS)
+    buttons = (buttons.PAUSE, buttons.RESUME, buttons.RENEW, buttons.ROTATE_KEYS, buttons.RESTORE)
     list_display = ("object_name", "namespace", "state", "endpoint", AGE)
     list_filter = [BY_NAMESPACE, column_filter("class", "class_key")]
 

@@ -23,6 +23,7 @@ from bootstrap_api.api.presentation import present_bootstrap, present_object, pr
 from bootstrap_api.errors import Fault, Invalid, Refusal
 from bootstrap_api.models import Cluster, Role
 from bootstrap_api.schema.endpoint import parse_endpoint
+from bootstrap_api.schema.formats import subdomain
 from bootstrap_api.schema.reading.documents import read_documents, read_object
 from bootstrap_api.workload.nodes import read_node
 from bootstrap_api.workload.replies import SHAPE_ERRORS
@@ -139,12 +140,23 @@ class Refresh(Route):
 class Reinitialize(Route):
     def post(self, request: Request, namespace: str, name: str) -> Response:
         dry_run = parameters.dry_run(request)
-        if (read_object(request.body) if request.body else {}).get("confirm") != name:
-            fault = Fault("confirm", "must be the Cluster's name, since every Machine is to be reset")
+        body = read_object(request.body) if request.body else {}
+        if body.get("confirm") != name:
+            fault = Fault("confirm", "must be the Cluster's name, since its Machines are to be reset")
             raise Invalid("Cluster", name, [fault])
+        # A misspelt field or an unset variable must not start the cluster empty.
+        if unknown := sorted(map(str, body.keys() - {"confirm", "snapshot"})):
+            raise Invalid("Cluster", name, [Fault(unknown[0], "is no field of this request")])
+        if "snapshot" in body and (not isinstance(body["snapshot"], str) or subdomain(body["snapshot"])):
+            raise Invalid("Cluster", name, [Fault("snapshot", "must be a snapshot's name")])
+        action = ReinitializeCluster(body.get("snapshot", ""))
         cluster, context = perform(
-            namespace, lambda tx: tx.require(Cluster, namespace, name), ReinitializeCluster(), dry_run=dry_run
+            namespace, lambda tx: tx.require(Cluster, namespace, name), action, dry_run=dry_run
         )
         self.warnings += context.warnings
         shown = present_object(registry.CLUSTER, context.latest(cluster), "v1beta2", self.caller)
-        return Response({"cluster": shown, "warnings": self.warnings})
+        started = [
+            present_object(registry.OPERATION, context.latest(each), "v1", self.caller)
+            for each in context.added_operations
+        ]
+        return Response({"cluster": shown, "operations": started, "warnings": self.warnings})

@@ -1,5 +1,7 @@
 """The routes that list a cluster's snapshots, and read one. The Cluster need not exist any more."""
 
+from collections.abc import Iterator
+
 from django.http import HttpResponse, StreamingHttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -32,8 +34,11 @@ class Data(Route):
         found = archive.find_snapshot(namespace, name, snapshot)
         archive.verify_snapshot(found)  # once the reply has begun, it could only be cut off
         audit.note_read("Cluster snapshot", namespace, name, snapshot)
-        headers = {"Content-Length": str(found.size)}
-        return StreamingHttpResponse(archive.read_data(found), "application/octet-stream", headers=headers)
+        return respond_with_snapshot(found.size, archive.read_data(found))
+
+
+def respond_with_snapshot(size: int, pieces: Iterator[bytes]) -> StreamingHttpResponse:
+    return StreamingHttpResponse(pieces, "application/octet-stream", headers={"Content-Length": str(size)})
 
 
 class Keys(Route):

@@ -6,13 +6,13 @@ from datetime import timedelta
 from functools import partial
 from typing import cast
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
 
 from bootstrap_api import exchange, limits
 from bootstrap_api.actions.requests import agent_requests
 from bootstrap_api.api.waiting import read_seconds
-from bootstrap_api.boot.files import read_body
+from bootstrap_api.boot.files import read_body, send_snapshot, take_member
 from bootstrap_api.errors import Unavailable
 from bootstrap_api.exchange import Exchange, Hold, Subject
 from bootstrap_api.models import Machine
@@ -59,9 +59,11 @@ def _work(request: HttpRequest, machine: Machine) -> HttpResponse:
 
 
 # By name: the method, and the handler. A ticket has only the first.
-AGENT_FILES: dict[str, tuple[str, Callable[[HttpRequest, Machine], HttpResponse | None]]] = {
+AGENT_FILES: dict[str, tuple[str, Callable[[HttpRequest, Machine], HttpResponseBase | None]]] = {
     "enrol": ("POST", _enrol),
     "facts": ("POST", _facts),
     "work": ("GET", _work),
     "result": ("POST", _result),
+    "member": ("POST", partial(take_member, by_agent=True)),
+    "snapshot": ("GET", partial(send_snapshot, by_agent=True)),
 }

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import yaml
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 
 from bootstrap_api import exchange, limits
 from bootstrap_api.actions.machines import credentials
-from bootstrap_api.actions.requests import agent_requests, boot_requests, fleet_data
+from bootstrap_api.actions.requests import agent_requests, boot_requests, fleet_data, restore_requests
 from bootstrap_api.actions.requests.boot_callers import WaitingHost, claim_for_id
 from bootstrap_api.actions.requests.boot_claims import claim_without_id
 from bootstrap_api.actions.requests.fleet_data import WorkerFleet
@@ -19,15 +19,16 @@ from bootstrap_api.actions.store.digests import digest_text
 from bootstrap_api.actions.store.lookups import find_holder
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.api.documents import respond_with_data
+from bootstrap_api.api.snapshots import respond_with_snapshot
 from bootstrap_api.errors import Conflict, Expired, Forbidden, NotFound, Refusal, TooLarge
 from bootstrap_api.models import Host, Json, Machine, MachineDeployment, MachinePool
 from bootstrap_api.render.stubs.network import render_network_config, render_network_hook
 from bootstrap_api.schema.hosts.network import unwrap_network
-from bootstrap_api.schema.machines.agent_report import admit_digest
+from bootstrap_api.schema.machines.agent_report import admit_digest, admit_member
 from bootstrap_api.schema.machines.boot_report import admit_host_id, admit_report, admit_step
 from bootstrap_api.schema.reading.documents import read_json
 
-Handler = Callable[[HttpRequest, Any], HttpResponse]
+Handler = Callable[[HttpRequest, Any], HttpResponseBase]
 
 
 class BootFile(NamedTuple):
@@ -147,6 +148,16 @@ def _report(request: HttpRequest, machine: Machine) -> HttpResponse:
     return HttpResponse(status=204)
 
 
+def take_member(request: HttpRequest, machine: Machine, *, by_agent: bool = False) -> HttpResponse:
+    member = admit_member(read_body(request).decode(errors="replace"))
+    restore_requests.report_member(machine, member, by_agent=by_agent)
+    return HttpResponse(status=204)
+
+
+def send_snapshot(request: HttpRequest, machine: Machine, *, by_agent: bool = False) -> HttpResponseBase:
+    return respond_with_snapshot(*restore_requests.open_snapshot(machine, by_agent=by_agent))
+
+
 def read_body(request: HttpRequest, most: int = limits.REPORT_BYTES) -> bytes:
     body = request.read(most + 1)
     if len(body) > most:
@@ -196,6 +207,8 @@ FILES = {
         NotFound,
     ),
     "enrol": BootFile("POST", {Machine: _enrol}, "Only a Machine's credential can enrol an agent."),
+    "member": BootFile("POST", {Machine: take_member}, "Only a Machine's host is restored."),
+    "snapshot": BootFile("GET", {Machine: send_snapshot}, "Only a Machine's host is restored."),
     "progress": BootFile("POST", {Machine: _progress}, "Only a Machine's credential can report."),
     "claim": BootFile(
         "POST", {MachineDeployment: _claim}, "Only a MachineDeployment's credential can claim."

@@ -2,7 +2,7 @@
 
 import logging
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 
 from bootstrap_api import exchange
@@ -23,7 +23,9 @@ _IGNITION_WAIT_SECONDS = 8
 
 
 @csrf_exempt
-def boot(request: HttpRequest, credential: str, file: str = "", host_id: str | None = None) -> HttpResponse:
+def boot(
+    request: HttpRequest, credential: str, file: str = "", host_id: str | None = None
+) -> HttpResponseBase:
     try:
         response = _answer(request, credential, file, host_id)
     except Exception as error:
@@ -34,7 +36,7 @@ def boot(request: HttpRequest, credential: str, file: str = "", host_id: str | N
     return response
 
 
-def _answer(request: HttpRequest, credential: str, name: str, host_id: str | None) -> HttpResponse:
+def _answer(request: HttpRequest, credential: str, name: str, host_id: str | None) -> HttpResponseBase:
     if credential.startswith(agents.LETTER):
         return _answer_agent(request, find_agents_machine(credential), "" if host_id else name)
     owner = credentials.find_owner(credential)
@@ -59,7 +61,7 @@ def _answer(request: HttpRequest, credential: str, name: str, host_id: str | Non
         raise
 
 
-def _answer_agent(request: HttpRequest, machine: Machine, name: str) -> HttpResponse:
+def _answer_agent(request: HttpRequest, machine: Machine, name: str) -> HttpResponseBase:
     exchange.name_caller(f"Agent/{machine}")
     if name not in AGENT_FILES or not (machine.agent or name == "enrol"):
         raise credentials.refusal()

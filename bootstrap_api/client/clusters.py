@@ -1,8 +1,8 @@
-"""`status` over HTTP, and `kubeconfig`."""
+"""`status` over HTTP, `cluster boot-url` and `kubeconfig`."""
 
 from collections.abc import Sequence
 
-from bootstrap_api.client.output import print_exactly, print_json, warn
+from bootstrap_api.client.output import confirm, print_exactly, print_json, warn
 from bootstrap_api.client.report import describe_trouble, format_report
 from bootstrap_api.client.service import Service, read_warnings
 from bootstrap_api.errors import Refusal
@@ -20,6 +20,14 @@ def print_status(
         print_exactly(format_report(report, service.named_namespace or "") + "\n")
     if check and (trouble := describe_trouble(report)):
         raise Refusal(trouble)
+
+
+def print_boot_url(service: Service, cluster: str, replace: bool, yes: bool) -> None:
+    if replace:
+        confirm(f'Replace the boot URL of Cluster "{cluster}"? The old one stops working.', yes)
+    reply = service.call("POST" if replace else "GET", service.locate("clusters", cluster, "boot-url"))
+    warn(*read_warnings(reply))
+    print_exactly(reply.json()["bootURL"] + "\n")
 
 
 def print_kubeconfig(

@@ -258,7 +258,7 @@ def delete(service: "Service", **arguments: Any) -> None:
 
 @click.group("cluster")
 def cluster_commands() -> None:
-    """Start an operation on a running cluster."""
+    """Act on a whole cluster: renew, reboot, replace its keys, start it again."""
 
 
 _machines = click.option(
@@ -315,6 +315,36 @@ def rotate_keys(service: "Service", cluster: str, yes: bool, **arguments: Any) -
     start_operation(service, "RotateKeys", cluster, (), **arguments)
 
 
+@cluster_commands.command()
+@_cluster
+@click.option(
+    "--snapshot", type=NAME, metavar="NAME", help="The one to start from. The default is the latest."
+)
+@click.option("--empty", is_flag=True, help="Restore no snapshot, and reset the workers too.")
+@options.yes
+@with_service()
+def reinitialize(service: "Service", **arguments: Any) -> None:
+    """Start a cluster again whose control planes are all lost.
+
+    Their Machines are reset, and the first one that boots gets the snapshot. The workers stay as they are.
+    """
+    from bootstrap_api.client.snapshots import reinitialize_cluster
+
+    reinitialize_cluster(service, **arguments)
+
+
+@cluster_commands.command("boot-url")
+@_cluster
+@click.option("--replace", is_flag=True, help="Make a new one, and end the old one.")
+@options.yes
+@with_service()
+def boot_url(service: "Service", **arguments: Any) -> None:
+    """Print the one URL from which the cluster's Hosts boot. It is a secret."""
+    from bootstrap_api.client.clusters import print_boot_url
+
+    print_boot_url(service, **arguments)
+
+
 @click.group()
 def operation() -> None:
     """List and show operations, and retry, continue or cancel one."""
@@ -363,7 +393,7 @@ for _verb, _help in {
 
 @click.group()
 def snapshot() -> None:
-    """Take, list and save snapshots of a cluster's etcd."""
+    """Take, list, save and restore snapshots of a cluster's etcd."""
 
 
 @snapshot.command("create")
@@ -399,6 +429,26 @@ def save_snapshot(service: "Service", **arguments: Any) -> None:
     from bootstrap_api.client import snapshots
 
     snapshots.save_snapshot(service, **arguments)
+
+
+@snapshot.command("restore")
+@_cluster
+@click.argument("name", type=NAME, required=False)
+@click.option(
+    "--machine",
+    "machines",
+    type=NAME,
+    multiple=True,
+    help="A control plane that is left, if others are gone for good. Repeatable.",
+)
+@options.yes
+@options.wait_for_operation
+@with_service()
+def restore_snapshot(service: "Service", **arguments: Any) -> None:
+    """Put a snapshot, by default the latest, back on the control planes."""
+    from bootstrap_api.client import snapshots
+
+    snapshots.restore_snapshot(service, **arguments)
 
 
 @click.command()

@@ -89,10 +89,16 @@ def print_plan(operation: Json, *, dry_run: bool) -> None:
 
 
 def start_operation(
-    service: Service, type_: str, cluster: str, machines: Sequence[str], wait: bool, timeout: int | None
+    service: Service,
+    type_: str,
+    cluster: str,
+    machines: Sequence[str],
+    wait: bool,
+    timeout: int | None,
+    **options: str,
 ) -> Json:
     """Returns its status: with `wait` the last, and otherwise the first."""
-    spec = {"clusterName": cluster, "type": type_, "machines": list(machines)}
+    spec = {"clusterName": cluster, "type": type_, "machines": list(machines), **options}
     body = {
         "metadata": {"generateName": "-".join(re.findall("[A-Z][a-z]*", type_)).lower() + "-"},
         "spec": spec,

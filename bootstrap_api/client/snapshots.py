@@ -1,9 +1,8 @@
-"""The `snapshot` commands."""
+"""The `snapshot` commands, and `cluster reinitialize`."""
 
-import os
+import json
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -11,8 +10,9 @@ from typing import IO
 from urllib3.exceptions import HTTPError
 
 from bootstrap_api import limits
+from bootstrap_api.atomic import replacing
 from bootstrap_api.client.operations import start_operation
-from bootstrap_api.client.output import print_exactly, print_json, tell, warn
+from bootstrap_api.client.output import confirm, print_exactly, print_json, tell, warn
 from bootstrap_api.client.service import Json, Service
 from bootstrap_api.errors import Refusal
 from bootstrap_api.terminal import format_size, format_table
@@ -51,14 +51,54 @@ def save_snapshot(service: Service, cluster: str, name: str | None, file: str, k
         raise Refusal("A snapshot holds every Secret. Redirect it, or name a file.")
     if keys and Path(keys).resolve() == Path(file).resolve():
         raise Refusal("--file and --keys must name two files.")
-    if not name:
-        if not (snapshots := _list(service, cluster)["snapshots"]):
-            raise Refusal(f'Cluster "{cluster}" has no snapshot.')
-        name = snapshots[-1]["name"]
+    name = name or _choose(service, cluster, None)["name"]
     for part, target in (("data", file), ("keys", keys)):
         if target:
             _download(service, service.locate("clusters", cluster, "snapshots", str(name), part), target)
     tell(f"Saved snapshot {name}. It is not encrypted, and holds every Secret of the cluster.")
+
+
+def restore_snapshot(
+    service: Service,
+    cluster: str,
+    name: str | None,
+    machines: Sequence[str],
+    yes: bool,
+    wait: bool,
+    timeout: int | None,
+) -> None:
+    chosen = _choose(service, cluster, name)
+    left_out = f" Every control plane but {', '.join(machines)} is deleted." if machines else ""
+    confirm(f'Take Cluster "{cluster}" back to {_describe(chosen)}? Later changes are lost.{left_out}', yes)
+    start_operation(service, "Restore", cluster, machines, wait, timeout, snapshot=chosen["name"])
+
+
+def reinitialize_cluster(
+    service: Service, cluster: str, snapshot: str | None, empty: bool, yes: bool
+) -> None:
+    if empty and snapshot:
+        raise Refusal("Give either --snapshot or --empty.")
+    body, outcome = {"confirm": cluster}, "empty? Every host must be reinstalled"
+    if not empty:
+        chosen = _choose(service, cluster, snapshot, "To start it again without its objects, give --empty.")
+        body["snapshot"] = chosen["name"]
+        outcome = f"from {_describe(chosen)}? Every control plane must be reinstalled"
+    confirm(f'Start Cluster "{cluster}" again, {outcome}.', yes)
+    path = service.locate("clusters", cluster, "reinitialize")
+    reply = service.call("POST", path, body=json.dumps(body).encode(), timeout=_READ_SECONDS).json()
+    warn(*reply["warnings"])
+
+
+def _choose(service: Service, cluster: str, name: str | None, *advice: str) -> Json:
+    """Returns the named snapshot, or else the latest."""
+    if not (found := [each for each in _list(service, cluster)["snapshots"] if name in (None, each["name"])]):
+        which = f' "{name}" that can be used' if name else ""
+        raise Refusal(f'Cluster "{cluster}" has no snapshot{which}.', *advice)
+    return dict(found[-1])
+
+
+def _describe(snapshot: Json) -> str:
+    return f"snapshot {snapshot['name']} of {snapshot['takenAt']}"
 
 
 def _list(service: Service, cluster: str) -> Json:
@@ -88,12 +128,5 @@ def _writing(target: str) -> Iterator[IO[bytes]]:
         return
     if (path := Path(target).resolve()).exists() and not path.is_file():
         raise Refusal(f"{target} is not a regular file. For standard output, give `-`.")
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with replacing(path, f".{path.name}.", keeps_owner=False) as file:
+        yield file

@@ -50,6 +50,7 @@ class Cluster(ApiObject):
     snapshot_sources = Note[list[str]]("snapshotSources")  # etcd's healthy members at the last snapshot
     rotation = Note[str]("rotation")  # the stage that the replacement of its keys has reached
     gate_closed_by = Note[str]("gateClosedBy")  # the Operation that has the cluster to itself
+    restored_by = Note[str]("restoredBy")  # the Restore whose snapshot its first control plane is to get
     topology_outcome = Note[list[str]]("topologyOutcome")  # a reason and a message
     topology_objects = Note[dict[str, list[str]]]("topologyObjects")  # a kind and a name for each role
 

@@ -112,6 +112,14 @@ class PlaneSettings(TypedDict):
     betweenJoins: NotRequired[dict[str, Any]]
 
 
+class ClusterContent(TypedDict):
+    """What the service had written into a cluster when a snapshot was taken."""
+
+    configuration: dict[str, Any]  # in kubeadm-config
+    addons: dict[str, dict[str, str]]  # `applied` of each AddonRecord
+    kubeProxy: dict[str, str]  # these parts of a control plane's Applied
+
+
 class AgentRecord(TypedDict):
     """What an agent has last said."""
 

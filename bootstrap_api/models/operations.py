@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 from django.db import models
 
 from bootstrap_api.models.base import ApiObject
-from bootstrap_api.models.notes import Note
+from bootstrap_api.models.notes import ClusterContent, Note
 
 
 class Phase(StrEnum):
@@ -56,6 +56,20 @@ class Target(TypedDict):
     fields: dict[str, str]  # each with its kind of change
 
 
+class Restoration(TypedDict):
+    """What a Restore knows of its snapshot, and of the etcd that it makes."""
+
+    isInPlace: bool
+    size: int
+    etcdVersion: str
+    kubernetesVersion: str
+    given: ClusterContent
+    version: str  # the cluster's, before the restore
+    bump: int
+    revision: int  # whatever has a higher one was written after the restore
+    members: dict[str, str]  # by Machine, as `--initial-cluster` has them
+
+
 class Operation(ApiObject):
     cluster_name = models.CharField(max_length=63, default="")
     type = models.CharField(max_length=63, default="")
@@ -72,6 +86,7 @@ class Operation(ApiObject):
     cordons = Note[dict[str, Cordon]]("cordons")  # by Machine, those that it may have set
     targets = Note[dict[str, Target]]("targets")  # of an Update, by Machine
     earlier_settings = Note[str]("earlierSettings")  # kube-proxy's, to which an Update can go back
+    restoration = Note[Restoration]("restoration")
 
     class Meta(ApiObject.Meta):
         indexes = [

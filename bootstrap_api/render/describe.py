@@ -26,6 +26,7 @@ from bootstrap_api.render.host import (
 )
 from bootstrap_api.render.inputs import Inputs, Path, RenderError
 from bootstrap_api.render.key_files import locate_key_files
+from bootstrap_api.render.restoring import add_restore
 from bootstrap_api.schema.paths import section
 
 
@@ -33,7 +34,8 @@ def describe_host(inputs: Inputs, documents: Documents) -> HostPlan:
     kubeadm = Kubeadm("init" if inputs.path is Path.INIT else "join", documents, inputs.spec.get("verbosity"))
     keys, host = tuple(_key_files(inputs)), describe_config(inputs, kubeadm)
     files = (*keys, *host.files, *_discovery_files(inputs))
-    return replace(host, files=files, discovery_file="" if inputs.path is Path.INIT else host.discovery_file)
+    host = replace(host, files=files, discovery_file="" if inputs.path is Path.INIT else host.discovery_file)
+    return add_restore(host, inputs.snapshot) if inputs.snapshot else host
 
 
 def describe_config(inputs: Inputs, kubeadm: Kubeadm) -> HostPlan:

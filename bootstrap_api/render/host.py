@@ -86,12 +86,14 @@ class Kubeadm:
     verb: str
     documents: Documents
     verbosity: int | None = None
+    first_script: str = ""  # runs just before, with the path of the configuration
 
     def command(self, config_path: str) -> str:
         flag = "" if self.verbosity is None else f" --v {self.verbosity}"
         if self.verb == "init" and not any("bootstrapTokens" in document for document in self.documents):
             flag += " --skip-token-print"  # kubeadm makes a token that nobody asked for
-        return f"kubeadm {self.verb} --config {config_path}{flag}"
+        first = f"/bin/sh {self.first_script} {config_path} && " if self.first_script else ""
+        return f"{first}kubeadm {self.verb} --config {config_path}{flag}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -34,6 +34,17 @@ class Profile:
 
 
 @dataclass(frozen=True, repr=False)
+class SnapshotSource:
+    """Where the first control plane of a lost cluster gets etcd's data."""
+
+    url: str  # its boot URL
+    ca: str
+    size: int
+    etcd_version: str
+    bump: int
+
+
+@dataclass(frozen=True, repr=False)
 class Inputs:
     path: Path
     spec: Mapping[str, Any]  # a KubeadmConfig's, as stored
@@ -49,6 +60,7 @@ class Inputs:
     profile: Profile | None = None
     image_repository: str = ""  # the control plane's; needed only with a profile
     control_plane_version: str = ""  # the KubeadmControlPlane's; needed only for file templates
+    snapshot: SnapshotSource | None = None
 
     @property
     def profile_spec(self) -> Mapping[str, Any]:

@@ -9,7 +9,7 @@ from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 
 from bootstrap_api import limits
-from bootstrap_api.server import folder
+from bootstrap_api.atomic import replacing
 
 _LEFT_FREE = 256 * limits.MIB  # for the database, which may be on the same disk
 
@@ -27,7 +27,7 @@ class Folder(FileSystemStorage):
         target = Path(self.path(name))
         for each in reversed(Path(name).parents):
             Path(self.location, each).mkdir(mode=0o700, exist_ok=True)
-        with folder.replacing(target, prefix=f"{target.name}.") as draft:
+        with replacing(target, prefix=f"{target.name}.") as draft:
             for chunk in content.chunks(limits.MIB):
                 if shutil.disk_usage(target.parent).free < _LEFT_FREE:
                     raise OSError(errno.ENOSPC, f"its disk has less than {_LEFT_FREE // limits.MIB} MiB free")

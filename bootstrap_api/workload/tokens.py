@@ -138,6 +138,21 @@ def delete_init_token(api: Transport) -> bool | None:
     return True
 
 
+@expecting_kubernetes()
+def list_disposable_tokens(api: Transport, *, with_defaults: bool) -> set[str]:
+    """Returns the IDs of the tokens that this program has made, and of those with kubeadm's defaults."""
+    return {
+        read_identifier(stored["metadata"]["name"], 253).removeprefix(_name(""))
+        for stored in list_items(api, _SECRETS, "application/json", fieldSelector=f"type={_TYPE}")
+        if base64.b64decode(stored.get("data", {}).get("description", "")).startswith(b"bootstrap-api: ")
+        or (with_defaults and _has_init_defaults(stored))
+    }
+
+
+def delete_token_by_id(api: Transport, token_id: str) -> None:
+    api.call("DELETE", _path(token_id), expect=(404,))
+
+
 def _has_init_defaults(stored: dict[str, Any]) -> bool:
     expires_at = _expiry(stored) if "data" in stored else None
     if expires_at is None or stored["data"].get("description"):

@@ -14,6 +14,7 @@ do_step() {
     configure) change_or_take_back configure ;;
     etcd) change_or_take_back raise_etcd ;;
     reboot) reboot_host ;;
+    restore) restore_in_place "$(value part)" ;;
     renew) change_or_take_back renew_control_plane ;;
     revive) revive_control_plane ;;
     sign-kubelet) sign_kubelet_certificate ;;

@@ -55,3 +55,23 @@ def test_a_download_that_is_cut_off_replaces_no_file(run, planted, monkeypatch):
     monkeypatch.setattr(archive, "read_data", lambda _: iter([b"et"]))
     assert "cut off" in run("snapshot save demo --file etcd.db", 1).stderr
     assert [file.read_text() for file in Path().glob("*etcd.db*")] == ["earlier"]
+
+
+def test_a_lost_cluster_starts_empty_only_when_that_is_asked_for(run, api, running):
+    running.stop()
+    assert "give --empty" in run("cluster reinitialize demo", 1).stderr
+    assert "either --snapshot" in run(f"cluster reinitialize demo --empty --snapshot {OLD}", 1).stderr
+    assert f'no snapshot "{OLD}"' in run(f"snapshot restore demo {OLD}", 1).stderr
+    assert "starts again, empty" in run("cluster reinitialize demo --empty").stderr
+
+
+def test_the_latest_is_restored_unless_another_is_named(run, planted, running):
+    running.stop()
+    for options, name in (("", NEW), (f"--snapshot {OLD}", OLD)):
+        refusal = run(f"cluster reinitialize demo {options}", 1).stderr
+        assert f'Snapshot "{name}" cannot be restored. It is of another cluster' in refusal
+
+
+def test_the_boot_url_stays_until_it_is_replaced(run, cluster):
+    first, again, new = (run(f"cluster boot-url demo {options}").stdout for options in ("", "", "--replace"))
+    assert first == again != new and new.startswith("https://bootstrap-api.invalid/boot/c")

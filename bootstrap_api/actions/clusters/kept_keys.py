@@ -112,6 +112,14 @@ def restore_keys(tx: Transaction, cluster: Cluster) -> None:
         _tell(tx, cluster, "KeysNotRestored", message)
 
 
+def give_keys(tx: Transaction, cluster: Cluster, pairs: dict[str, list[str]], layout: Json | None) -> None:
+    """Gives the Cluster a snapshot's keys, in the way of `restore_keys`. Needs the whole namespace."""
+    copy, is_out = _Copy(pairs=pairs, ca="", pkiLayout=layout), have_gone_out(tx, cluster)
+    for purpose in pairs:
+        _restore_pair(tx, cluster, Purpose(purpose), [copy], may_replace=not is_out)
+    cluster.pki_layout, cluster.has_stray_init_data = cluster.pki_layout if is_out else layout, True
+
+
 def _choose_copies(tx: Transaction, cluster: Cluster, copies: list[_Copy], *, is_out: bool) -> list[_Copy]:
     """Returns the copies of one Cluster, the latest first. The first may lack what an earlier one has."""
     secret = find_secret(tx, cluster, Purpose.CA)

@@ -29,7 +29,7 @@ def start_update_if_due(tx: Transaction, cluster: Cluster, machine: Machine, fou
 
     A Machine whose host has all that an Update can give it takes its fleet's template. A repeat is safe.
     """
-    if found.held_by:
+    if found.held_by or not cluster.initialized_at:  # workers outlast the loss of the control planes
         return
     is_due = found.has_work and machine.update_tried != found.goal
     is_overtaken = machine.update_tried not in (None, found.goal)

@@ -24,6 +24,7 @@ from bootstrap_api.actions.store.conditions import (
     Waiting,
     find_condition,
 )
+from bootstrap_api.actions.store.operations import is_being_restored
 from bootstrap_api.actions.store.schedule import schedule_job
 from bootstrap_api.actions.store.transaction import INLINE_MACHINES, Transaction
 from bootstrap_api.workload import nodes
@@ -43,6 +44,8 @@ def observe_cluster(run: JobRun) -> datetime | None:
     if not run.cluster.initialized_at:
         return None
     due_at = timezone.now() + PERIOD * random.uniform(0.9, 1.1)  # so that clusters fall out of step
+    if is_being_restored(run.cluster):  # for a moment, its Nodes are those of the past
+        return due_at
     joined, began = observations.list_joined(run.cluster), timezone.now()
     uids, to_patch = dict[str, str](), list[Observation]()
     try:

@@ -7,7 +7,12 @@ from django.utils import timezone
 from bootstrap_api.actions.jobs.run import JobRun
 from bootstrap_api.actions.operations.lifecycle import retry_operation
 from bootstrap_api.actions.snapshots import status, taking
-from bootstrap_api.actions.store.operations import add_operation, select_operations, select_unfinished
+from bootstrap_api.actions.store.operations import (
+    add_operation,
+    is_being_restored,
+    select_operations,
+    select_unfinished,
+)
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Phase
 from bootstrap_api.workload.transport import WorkloadError
@@ -18,7 +23,7 @@ _PAUSE = timedelta(minutes=5)  # between two tries, unless the period is shorter
 
 def schedule_snapshots(run: JobRun) -> datetime | None:
     now, schedule = timezone.now(), status.find_schedule(run.cluster)
-    if schedule and schedule.due_at <= now and not run.cluster.paused:
+    if schedule and schedule.due_at <= now and not (run.cluster.paused or is_being_restored(run.cluster)):
         _try(run, min(schedule.period, _PAUSE))
     if not status.is_reported(run.reload(), now):
         with run.write() as (tx, cluster):

@@ -31,6 +31,7 @@ VERSION = "version"
 APPENDED = (
     "+"  # begins the digest of a file that is appended to, which an Update must never replace or remove
 )
+KUBE_PROXY = "profile.kubeProxy."
 
 CLUSTER, INIT, JOIN = (f"config.{name}Configuration." for name in ("cluster", "init", "join"))
 
@@ -40,7 +41,7 @@ def shapes_host(machine: Machine, field: str) -> bool:
     unread = [JOIN, f"{INIT}bootstrapTokens"] if machine.data_path == Path.INIT else [INIT]
     unread += ["config.verbosity", f"{JOIN}discovery.", f"{JOIN}timeouts.", f"{INIT}timeouts."]
     if not machine.control_plane and field != f"{CLUSTER}imageRepository":
-        unread += [CLUSTER, "profile.kubeProxy."]
+        unread += [CLUSTER, KUBE_PROXY]
     return not field.startswith(tuple(unread))
 
 

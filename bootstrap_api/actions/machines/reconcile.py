@@ -30,6 +30,7 @@ from bootstrap_api.actions.machines.inputs import (
     require_config,
 )
 from bootstrap_api.actions.machines.lifecycle import WAITING_FOR_BOOT
+from bootstrap_api.actions.machines.restoring import add_snapshot
 from bootstrap_api.actions.machines.status import explain_retirement, report_machine
 from bootstrap_api.actions.machines.tokens import add_token, find_token
 from bootstrap_api.actions.machines.transitions import Stage, find_stage
@@ -177,7 +178,7 @@ def _init(tx: Transaction, cluster: Cluster, machine: Machine, config: KubeadmCo
     except Waiting:  # a fault of its own should show now, and not after the wait
         gather_inputs(tx, cluster, machine, config, join_path(machine))
         raise
-    inputs = gather_inputs(tx, cluster, machine, config, Path.INIT)
+    inputs = add_snapshot(tx, cluster, machine, gather_inputs(tx, cluster, machine, config, Path.INIT))
     settings, wanted = inputs.spec.get("clusterConfiguration", {}), needs.key_pair_needs(Path.INIT, spec)
     load_key_pairs(tx, cluster, {purpose: need for purpose, need in wanted.items() if not need.generated})
     if not find_own_lock(tx, machine):

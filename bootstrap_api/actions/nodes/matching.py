@@ -47,6 +47,8 @@ class Awaited:
 
 
 def list_awaited(cluster: Cluster) -> list[Awaited]:
+    if cluster.restored_by:  # the Nodes of lost hosts are back, and the Restore tells which is the new one's
+        return []
     rows = cluster.select(JoinToken).values_list("machine_uid", "token_id", "supplied", "born_at")
     tokens = {row[0]: row[1:] for row in rows}
     machines = cluster.select(Machine, awaited_since__isnull=False).order_by("id")

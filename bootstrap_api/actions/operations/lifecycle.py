@@ -44,6 +44,11 @@ def start_reboot(tx: Transaction, machine: Machine) -> None:
     start_operation(tx, add_operation(tx, cluster, "Reboot", machine))
 
 
+def start_restore(tx: Transaction, cluster: Cluster, snapshot: str) -> None:
+    """Starts a Restore of this snapshot, or raises a Refusal."""
+    start_operation(tx, add_operation(tx, cluster, "Restore", snapshot=snapshot))
+
+
 def _name_machine(machine: Machine | None) -> dict[str, str]:
     named = {"machine": machine.name, "host": machine.other_name} if machine else {}
     return {key: name for key, name in named.items() if name}

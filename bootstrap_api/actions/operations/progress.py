@@ -67,6 +67,19 @@ def release_steps(tx: Transaction, operation: Operation) -> None:
             edit_step(tx, operation, number, committed=False, blocked=False)
 
 
+def abandon_operation(tx: Transaction, operation: Operation, why: str) -> None:
+    """Cancels an operation whose cluster is being replaced, so that it has no safe point to reach."""
+    release_steps(tx, operation)
+    stop_operation(operation, Phase.CANCELLED, why)
+    tx.enqueue_reconcile(operation)
+
+
+def commit_steps(tx: Transaction, operation: Operation) -> None:
+    """Has all that is left run, for every Machine, even if the operation is cancelled."""
+    steps = [step if "finishedAt" in step else {**step, "committed": True} for step in operation.steps]
+    set_status(tx, operation, steps=steps)
+
+
 def read_timer(operation: Operation, number: int, now: datetime) -> float:
     if not (timer := (operation.timers or {}).get(str(number))):
         return 0

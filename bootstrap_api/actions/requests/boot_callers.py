@@ -59,7 +59,7 @@ def resolve_caller(owner: CredentialOwner, id_: str | None, file: str, depend_on
             raise NotFound(f"A Cluster's boot URL serves each of its Hosts: ask for hosts/ID/{file}.")
         depend_on(owner)
         return owner
-    if not isinstance(owner, Cluster | MachineDeployment) or file in ("claim", "enrol"):
+    if not isinstance(owner, Cluster | MachineDeployment) or file in ("claim", "enrol", "member", "snapshot"):
         raise NotFound("hosts/ is for the network boot of a Cluster's or a MachineDeployment's hosts.")
     if host := identify_host(owner, admit_host_id(id_)):
         depend_on(host)  # its condition is its Machine's

@@ -12,6 +12,7 @@ from bootstrap_api.actions.machines.agents import wants_agent
 from bootstrap_api.actions.machines.data import find_published, is_made_from, is_prepared_by_script, read_data
 from bootstrap_api.actions.machines.inputs import add_discovery, digest_inputs, gather_inputs, require_config
 from bootstrap_api.actions.machines.reconcile import list_paths
+from bootstrap_api.actions.machines.restoring import add_snapshot
 from bootstrap_api.actions.machines.stub_sources import find_source
 from bootstrap_api.actions.machines.tokens import find_token
 from bootstrap_api.actions.store.conditions import Waiting
@@ -109,6 +110,7 @@ def _gather_again(tx: Transaction, machine: Machine, secret: Secret) -> Inputs:
         )
     inputs = gather_inputs(tx, cluster, machine, config, path)
     if path is Path.INIT:
+        inputs = add_snapshot(tx, cluster, machine, inputs)
         return replace(inputs, key_pairs=load_key_pairs(tx, cluster, needs.key_pair_needs(path, inputs.spec)))
     if needs.needs_token(inputs.spec, inputs.annotations):
         if (token := find_token(tx, machine)) is None:

@@ -12,7 +12,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from uuid import UUID
 
 from django.core.files import File
@@ -26,6 +26,7 @@ from bootstrap_api.actions.snapshots import frames
 from bootstrap_api.actions.store import database
 from bootstrap_api.errors import Conflict, NotFound, Unavailable
 from bootstrap_api.models import Json, Snapshot
+from bootstrap_api.models.notes import ClusterContent
 from bootstrap_api.schema import formats
 
 STORAGE_FAILED = "SnapshotStorageFailed"
@@ -49,6 +50,7 @@ class Keys(TypedDict):
     ca: str
     pkiLayout: Json | None
     encryptionConfig: str  # the API servers' file, without which they cannot read what they encrypted
+    given: NotRequired[ClusterContent]
 
 
 class Record(TypedDict):

@@ -9,6 +9,7 @@ from django.utils import timezone
 from bootstrap_api import names, pki
 from bootstrap_api.actions.clusters.kept_keys import find_ca
 from bootstrap_api.actions.snapshots import archive
+from bootstrap_api.actions.store.operations import select_unfinished
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Unavailable
 from bootstrap_api.models import Cluster, Snapshot
@@ -30,8 +31,9 @@ def prune_snapshots(cluster: Cluster, fresh: str) -> None:
     started_at, spared = cluster.initialized_at, list[Snapshot]()
     if started_at and started_at > timezone.now() - timedelta(days=settings.KEEP_KEYS_DAYS):
         spared = [each for each in own if each.taken_at < started_at][-1:]
+    in_use = [each.spec.get("snapshot") for each in Transaction().query(select_unfinished(cluster))]
     for snapshot in own[: -read_kept(cluster.annotations.get(names.SNAPSHOTS_KEPT))]:
-        if snapshot not in spared and snapshot.name != fresh:
+        if snapshot not in spared and snapshot.name not in (fresh, *in_use):
             archive.delete_snapshot(snapshot)
 
 

@@ -7,13 +7,15 @@ from pathlib import PurePosixPath
 from django.utils import timezone
 
 from bootstrap_api.actions.clusters import kept_keys
+from bootstrap_api.actions.clusters.kubeadm_config import find_written
 from bootstrap_api.actions.clusters.versions import select_planes
+from bootstrap_api.actions.machines.applied import KUBE_PROXY
 from bootstrap_api.actions.nodes import quorum
 from bootstrap_api.actions.snapshots import archive
 from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.lookups import find_config
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.models import Cluster, Json, Secret, Snapshot
+from bootstrap_api.models import Cluster, Json, Machine, Secret, Snapshot
 from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.schema.endpoint import format_endpoint
 from bootstrap_api.schema.paths import section
@@ -38,7 +40,7 @@ def find_sources(dial: Callable[[], Transport], cluster: Cluster) -> list[etcd.S
         outage = str(error)
     if quorum.has_external_etcd(cluster, live):
         return None
-    if not (urls := urls or [*(cluster.snapshot_sources or ()), *_guess_urls(cluster)]) and outage:
+    if not (urls := urls or list_known_urls(cluster)) and outage:
         raise WorkloadError(etcd.UNREACHABLE, f"The addresses of etcd are not known. {outage}")
     try:
         return quorum.open_etcd(cluster).list_sources(urls)
@@ -79,8 +81,9 @@ def take_snapshot(cluster: Cluster, sources: list[etcd.Source], operation: str) 
     )
 
 
-def _guess_urls(cluster: Cluster) -> list[str]:
-    return [
+def list_known_urls(cluster: Cluster) -> list[str]:
+    """Returns where etcd was at the last snapshot, and where it would be on the control planes."""
+    return (cluster.snapshot_sources or []) + [
         f"https://{format_endpoint({'host': each['address'], 'port': _ETCD_PORT})}"
         for status in select_planes(cluster).filter(joined_at__isnull=False).values_list("status", flat=True)
         for each in status.get("addresses", ())
@@ -90,17 +93,32 @@ def _guess_urls(cluster: Cluster) -> list[str]:
 
 def _read_keys(cluster: Cluster) -> archive.Keys:
     tx = Transaction()
-    planes = tx.query(select_planes(cluster).filter(joined_at__isnull=False).order_by("-joined_at"))
-    specs = (config.spec for plane in planes if (config := find_config(tx, plane)))
+    applied = next((plane.applied["parts"] for plane in _list_planes(tx, cluster) if plane.applied), {})
     return archive.Keys(
         pairs=kept_keys.read_pairs(tx, cluster),
         ca=kept_keys.find_ca(tx, cluster),
         pkiLayout=cluster.pki_layout,
-        encryptionConfig=next(filter(None, (_find_encryption_config(tx, cluster, s) for s in specs)), ""),
+        encryptionConfig=find_encryption_config(tx, cluster),
+        given={
+            "configuration": find_written(tx, cluster)["configuration"],
+            "addons": {uid: record["applied"] for uid, record in (cluster.addons or {}).items()},
+            "kubeProxy": {field: part for field, part in applied.items() if field.startswith(KUBE_PROXY)},
+        },
     )
 
 
-def _find_encryption_config(tx: Transaction, cluster: Cluster, spec: Json) -> str:
+def _list_planes(tx: Transaction, cluster: Cluster) -> list[Machine]:
+    """Returns those that have joined, the latest first, or else those that are to."""
+    planes = select_planes(cluster)
+    return tx.query(planes.filter(joined_at__isnull=False).order_by("-joined_at")) or tx.query(planes)
+
+
+def find_encryption_config(tx: Transaction, cluster: Cluster) -> str:
+    specs = (config.spec for plane in _list_planes(tx, cluster) if (config := find_config(tx, plane)))
+    return next(filter(None, (_read_encryption_config(tx, cluster, spec) for spec in specs)), "")
+
+
+def _read_encryption_config(tx: Transaction, cluster: Cluster, spec: Json) -> str:
     """A volume may give the file another folder in the API server's pod, so only its name is compared."""
     flags = section(spec, "clusterConfiguration", "apiServer").get("extraArgs", ())
     named = [

@@ -20,6 +20,11 @@ def select_unfinished(cluster: Cluster) -> QuerySet[Operation]:
     return select_operations(cluster).filter(finished_at=None)
 
 
+def is_being_restored(cluster: Cluster) -> bool:
+    name = cluster.gate_closed_by
+    return bool(name) and select_unfinished(cluster).filter(name=name, type="Restore").exists()
+
+
 def select_holding(machine: Machine) -> QuerySet[Operation]:
     """Selects those that have a turn for the Machine."""
     own = Operation.objects.filter(namespace=machine.namespace, cluster_name=machine.cluster_name)

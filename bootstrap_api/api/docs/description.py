@@ -217,7 +217,8 @@ def _cluster_routes() -> Iterator[_Route]:
         f"{_NAMESPACE}/clusters/{{name}}/reinitialize",
         "Start a lost cluster again",
         "After the loss of every control plane: keeps the CAs, resets every Machine and frees the init "
-        "lock. It is a 409 while the endpoint answers under this cluster's CA, and for a Cluster that is "
+        "lock. With `snapshot`, the workers that have joined stay, and the first control plane gets that "
+        "snapshot. It is a 409 while the endpoint answers under this cluster's CA, and for a Cluster that is "
         "paused, adopted or not initialized.",
         {200: _json("Reinitialized", "A control plane may run `kubeadm init` again.")},
         {"name": "demo"},

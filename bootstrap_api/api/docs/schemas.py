@@ -247,9 +247,18 @@ def describe_messages() -> Json:
             },
         ),
         "Imported": _record("What there is to say of an import.", {"warnings": warnings}),
-        "Confirmation": _record("Guards against a slip.", {"confirm": _text("The Cluster's name.")}),
+        "Confirmation": _record(
+            "Guards against a slip.",
+            {"confirm": _text("The Cluster's name.")},
+            {"snapshot": _text("The snapshot of etcd to start from. Without one, the cluster is empty.")},
+        ),
         "Reinitialized": _record(
-            "A Cluster after a change.", {"cluster": refer("Cluster"), "warnings": warnings}
+            "A Cluster after a change.",
+            {
+                "cluster": refer("Cluster"),
+                "operations": _list(refer("Object"), "The Restore, if a snapshot was named."),
+                "warnings": warnings,
+            },
         ),
         "Removed": _record(
             "A Kubernetes Status.",

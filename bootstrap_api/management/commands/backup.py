@@ -7,10 +7,11 @@ from django.core.management import CommandError, CommandParser
 from django.db import DatabaseError
 
 from bootstrap_api.actions.store import audit
+from bootstrap_api.atomic import replacing
 from bootstrap_api.backup import frames
 from bootstrap_api.backup.snapshot import write_backup
 from bootstrap_api.management.base import OperatorCommand, require_store
-from bootstrap_api.server import folder, tls
+from bootstrap_api.server import tls
 
 
 class Command(OperatorCommand):
@@ -25,7 +26,7 @@ class Command(OperatorCommand):
             _check_target(target := Path(file).resolve())
             self._record()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
-            with folder.replacing(target) as draft:
+            with replacing(target) as draft:
                 write_backup(draft)
             self.stdout.write(f"Wrote {file}. It cannot be restored without the encryption key.")
         elif sys.stdout.isatty():

@@ -15,6 +15,7 @@ _PARTS = (
     "agent/steps.sh",
     "agent/certificates.sh",
     "agent/keys.sh",
+    "agent/restore.sh",
     "agent/agent.sh",
 )
 

@@ -17,6 +17,7 @@ _SPEC = Record(
         "machines": ListOf(Text(formats.subdomain)),
         "force": BOOLEAN,
         "reset": BOOLEAN,
+        "snapshot": Text(formats.subdomain),
     }
 )
 _TIMES = {"startedAt": TIMESTAMP, "finishedAt": TIMESTAMP}
@@ -48,7 +49,7 @@ def _rules(operation: Stored, old: Stored | None, report: Report) -> None:
     spec = operation.get("spec", {})
     if cluster := spec.get("clusterName"):
         operation["metadata"].setdefault("labels", {})[CLUSTER_NAME_LABEL] = cluster
-    for field in COMMON_FIELDS:
+    for field in (*COMMON_FIELDS, "snapshot"):
         if old and old["spec"].get(field) != spec.get(field):
             report.forbid(("spec", field), "is immutable")
 

@@ -12,6 +12,8 @@ PROGRAMS = ("kubeadm", "kubelet", "containerd")
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _VERSION = re.compile(r"[\w.+~-]{1,64}", re.ASCII)
+_PEER = r"https?://[\w.:\[\]-]{1,260}"
+_MEMBER = re.compile(rf"([a-z0-9.-]{{1,253}})={_PEER}(,\1={_PEER}){{0,7}}", re.ASCII)
 _MOST_CERTIFICATES = 10
 
 
@@ -48,6 +50,12 @@ def admit_facts(text: str) -> Facts:
         list(filter(None, certificates))[:_MOST_CERTIFICATES],
         decode_base64(named.get("kubelet-certificate", "")) or b"",
     )
+
+
+def admit_member(text: str) -> str:
+    if not _MEMBER.fullmatch(text):
+        raise Refusal("The body must be a member of etcd, as NAME=URL.")
+    return text
 
 
 def admit_result(query: Mapping[str, str], output: str) -> Result:

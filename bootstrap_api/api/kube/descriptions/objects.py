@@ -123,6 +123,7 @@ DESCRIPTIONS = {
     "Operation.spec.type": "What to do, such as Retire.",
     "Operation.spec.machines": "The Machines or hosts to work on. Without any, all that the type concerns.",
     "Operation.spec.force": "For Retire: evicts no pod and waits for no volume. It is meant for a dead host.",
+    "Operation.spec.snapshot": "For Restore: the name of the snapshot of etcd to put back.",
     "Operation.spec.reset": "For Retire: resets each Machine at the end, instead of deleting it.",
     "Operation.status.phase": "Pending, Running, Blocked, Succeeded, Failed or Cancelled.",
     "Operation.status.message": "The step that it is at and what that waits for, or why it has ended.",

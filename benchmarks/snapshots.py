@@ -1,14 +1,18 @@
-"""Fill a real etcd, and compare the service's snapshots with `etcdctl snapshot save`. Needs root."""
+"""Fill a real etcd, and compare the service's snapshots with `etcdctl snapshot save`. Needs root.
+
+It ends with 1 if a goal is missed. The default size needs 5 GB of free disk.
+"""
 
 import argparse
 import base64
 import json
 import random
 import statistics
+import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -21,6 +25,7 @@ from tests.e2e.service import Service
 from tests.s3 import S3
 
 VALUE_BYTES = 500_000
+MOST_MEGABYTES, MOST_RATIO, MOST_DELAY_MS = 50, 3, 50
 CLUSTER = "/v1/namespaces/default/clusters/demo"
 OPERATIONS = "/apis/bootstrap-api/v1/namespaces/default/operations"
 MANIFEST = """
@@ -73,20 +78,29 @@ def take_snapshot(service: Service) -> None:
 
 
 def sample_during(act: Callable[[], object], sample: Callable[[], float]) -> list[float]:
-    samples, thread = [], threading.Thread(target=act)
-    thread.start()
-    while thread.is_alive():
-        samples.append(sample())
-        thread.join(0.25)
+    samples = []
+    with ThreadPoolExecutor(1) as pool:
+        acting = pool.submit(act)
+        while not acting.done():
+            samples.append(sample())
+            wait([acting], 0.25)
+    acting.result()
     return samples
 
 
-def describe(seconds: list[float], unit: str = "s") -> str:
+def describe(seconds: Sequence[float], unit: str = "s") -> str:
     values = [each * (1000 if unit == "ms" else 1) for each in seconds]
     return f"median {statistics.median(values):.1f} {unit}, from {min(values):.1f} to {max(values):.1f}"
 
 
-def measure(service: Service, plane: StackedControlPlane, rounds: int) -> None:
+def judge(what: str, value: float, most: float, unit: str) -> bool:
+    print(f"  {what}: {value:.1f}{unit} ({'within' if value <= most else 'OVER'} the goal of {most}{unit})")
+    return value <= most
+
+
+def measure(service: Service, plane: StackedControlPlane, rounds: int) -> bool:
+    """Returns whether every goal is met."""
+
     def time_token() -> float:
         return timed(lambda: register(service, f"w{next(numbers)}"))
 
@@ -96,22 +110,37 @@ def measure(service: Service, plane: StackedControlPlane, rounds: int) -> None:
         )
         file.unlink()
 
+    def take() -> None:
+        take_snapshot(service)
+
+    def download() -> None:
+        reply = service.request("GET", f"{CLUSTER}/snapshots/{last['name']}/data", stream=True, timeout=600)
+        assert sum(map(len, reply.iter_content(2**20))) == last["size"]
+
+    def find_added_megabytes(act: Callable[[], None]) -> float:
+        before = measure_memory(service)
+        return (max(sample_during(act, lambda: measure_memory(service))) - before) / 1e6
+
     resting = [time_token() for _ in range(20)]
-    before = measure_memory(service)
-    peak = max(sample_during(lambda: take_snapshot(service), lambda: measure_memory(service)))
-    print(
-        f"  PSS: {before / 1e6:.0f} MB, and in the first snapshot up to {(peak - before) / 1e6:.0f} MB more"
-    )
-    pairs = [(timed(save), timed(lambda: take_snapshot(service))) for _ in range(rounds)]
-    print(f"  etcdctl snapshot save: {describe([pair[0] for pair in pairs])}")
-    print(f"  From the request to Succeeded: {describe([pair[1] for pair in pairs])}")
-    print(f"  A worker's data with its token, at rest: {describe(resting, 'ms')}")
-    print(f"  During etcdctl's snapshot: {describe(sample_during(save, time_token), 'ms')}")
-    print(
-        f"  During the service's: {describe(sample_during(lambda: take_snapshot(service), time_token), 'ms')}"
-    )
+    first, later = find_added_megabytes(take), find_added_megabytes(take)
+    theirs, ours = zip(*((timed(save), timed(take)) for _ in range(rounds)), strict=True)
+    beside_theirs, beside_ours = sample_during(save, time_token), sample_during(take, time_token)
     last = service.request("GET", f"{CLUSTER}/snapshots").json()["snapshots"][-1]
     print(f"  etcd {last['etcdVersion']}: {last['size'] / 1e6:.0f} MB, {last['storedSize'] / 1e6:.0f} stored")
+    print(f"  etcdctl snapshot save: {describe(theirs)}")
+    print(f"  From the request to Succeeded: {describe(ours)}")
+    print(f"  A worker's data with its token, at rest: {describe(resting, 'ms')}")
+    print(f"  During etcdctl's snapshot: {describe(beside_theirs, 'ms')}")
+    print(f"  During the service's: {describe(beside_ours, 'ms')}")
+    print(f"  The most PSS that reading it adds, as a restore does: {find_added_megabytes(download):.1f} MB")
+    delay = (statistics.median(beside_ours) - statistics.median(beside_theirs)) * 1000
+    verdicts = [
+        judge("The most PSS that the first one adds", first, MOST_MEGABYTES, " MB"),
+        judge("And the second", later, MOST_MEGABYTES, " MB"),
+        judge("Its time by etcdctl's", statistics.median(ours) / statistics.median(theirs), MOST_RATIO, "x"),
+        judge("A token's median delay beyond that under etcdctl's", delay, MOST_DELAY_MS, " ms"),
+    ]
+    return all(verdicts)
 
 
 def main() -> None:
@@ -129,13 +158,14 @@ def main() -> None:
         plane.publish_etcd("cp-0")
         fill(plane, options.megabytes)
         print("Into the data folder")
-        measure(service, plane, options.rounds)
+        is_met = measure(service, plane, options.rounds)
 
         service.stop()
         (folder / "s3").mkdir()
         service.environment["BOOTSTRAP_API_SNAPSHOT_URL"] = stack.enter_context(S3(folder / "s3")).url
         print("Into a bucket")
-        measure(service.start(), plane, options.rounds)
+        is_met &= measure(service.start(), plane, options.rounds)
+    sys.exit(not is_met)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from redis import RedisError
 
 from bootstrap_api.actions.jobs.run import stopping
 from bootstrap_api.celery import app
-from bootstrap_api.server import folder
+from bootstrap_api.server import folder, memory
 from bootstrap_api.server.logs import describe_error, trace_causes
 from bootstrap_api.tasks import sweep
 
@@ -28,6 +28,7 @@ _PURGE_SECONDS = 5
 
 
 def run_worker() -> None:
+    memory.map_large_blocks()
     signal.signal(signal.SIGTERM, _finish_running_tasks)
     task_postrun.connect(lambda **_: _touch_alive_file("worker"), sender=app.tasks[sweep.name], weak=False)
     WorkController(app=app, without_gossip=True, without_heartbeat=True, without_mingle=True).start()

@@ -23,9 +23,9 @@ _bytes_since = 0
 
 
 def map_large_blocks() -> None:
-    """Keeps uvloop's buffer for each TLS connection out of the heap, so that only its used page counts.
+    """Keeps large blocks out of the heap: uvloop's buffer for each TLS connection, and a snapshot's frames.
 
-    Left to itself, glibc soon puts such blocks on pages that earlier requests have touched.
+    Left to itself, glibc soon puts them on pages that earlier work has touched, and keeps those once freed.
     """
     with suppress(AttributeError):  # other C libraries have no such setting
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _TLS_BUFFER_BYTES)

@@ -61,8 +61,9 @@ class Bucket(S3Storage):  # type: ignore[misc]
 
     @_as_os_error()
     def _save(self, name: str, content: "File[Any]") -> str:
-        """boto3's own upload of a stream would hold several copies of each part."""
-        target, part = self.bucket.Object(safe_join(self.location, name)), content.read(_PART_BYTES)
+        """All parts pass through one buffer. boto3's own upload would hold several copies of each."""
+        target, part = self.bucket.Object(safe_join(self.location, name)), bytearray(_PART_BYTES)
+        del part[content.readinto(part) :]
         if len(part) < _PART_BYTES:
             target.put(Body=part)
             return name
@@ -71,8 +72,7 @@ class Bucket(S3Storage):  # type: ignore[misc]
             while part:
                 number = len(parts) + 1
                 parts.append({"PartNumber": number, "ETag": upload.Part(number).upload(Body=part)["ETag"]})
-                del part
-                part = content.read(_PART_BYTES)
+                del part[content.readinto(part) :]
             upload.complete(MultipartUpload={"Parts": parts})
         except BaseException:
             with suppress(BotoCoreError, ClientError):

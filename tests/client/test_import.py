@@ -92,16 +92,20 @@ def test_the_printed_manifests_change_nothing_and_hold_no_secret(api, run, made)
     }
 
 
-def test_a_flag_that_was_edited_into_a_pod_is_carried_and_another_edit_is_named(run, made, workload):
+def test_a_flag_and_a_name_that_were_added_by_hand_are_carried_and_another_edit_is_named(run, made, workload):
+    names = ["cp-0", "kubernetes.default", "10.96.0.1", "192.0.2.11", "127.0.0.1", "api.example"]
+    made.plane.files["/etc/kubernetes/pki/apiserver.crt"] = pki.issue_server_certificate(
+        made.ca, names, 9
+    ).certificate
     result = run(IMPORT)
     [loss] = list_losses(result)
     assert loss.startswith(f"cp-0: An upgrade undoes the edits to resources.requests.cpu in {SCHEDULER}.")
     assert "resources.requests.cpu" in result.stdout.partition("---")[0]
     work()
     live = yaml.safe_load(workload.objects[KUBEADM_CONFIG]["data"]["ClusterConfiguration"])
-    assert live == yaml.safe_load(made.find("kubeadm-config")["data"]["ClusterConfiguration"]) | {
-        "scheduler": {"extraArgs": [{"name": "profiling", "value": "false"}]}
-    }
+    wanted = yaml.safe_load(made.find("kubeadm-config")["data"]["ClusterConfiguration"])
+    wanted["apiServer"]["certSANs"] = ["api.example"]
+    assert live == wanted | {"scheduler": {"extraArgs": [{"name": "profiling", "value": "false"}]}}
 
 
 def test_a_cluster_with_no_edit_is_not_written_to(run, clean, workload):

@@ -18,6 +18,7 @@ from tests.client.hand_made import (
     KUBELET_FLAGS,
     MANIFESTS,
     PLANE,
+    VERSION,
     HandMade,
     add_file,
     edit_pod,
@@ -93,6 +94,7 @@ def edit_addon(made):
         (add_file(SOURCE, "deb [trusted=yes] http://mirror.test/v1.33/deb/ /"), "no key that could be read"),
         (add_file(SOURCE, "# deb https://pkgs.k8s.io/core:/stable:/v1.33/deb/ /"), "was not found"),
         (tell("kubeadm-errors", "unknown flag"), "kubeadm could not show them: unknown flag"),
+        (tell("kubelet-arguments", "kubelet\n--root-dir=/s3cr3t"), "--root-dir from a file that its package"),
         (tell("proxies", "HTTPS_PROXY"), "containerd has a proxy"),
         (tell("kubelet-package", ""), "install: binaries"),
         (tell("kubelet-arguments", "kubelet\n--config\n/etc/own.yaml"), "reads /etc/own.yaml"),
@@ -196,6 +198,11 @@ def test_an_addon_that_was_removed_is_not_brought_back(run, clean):
         "controlplane.cluster.x-k8s.io/skip-kube-proxy"
     ]
     assert read_config(result)["initConfiguration"]["skipPhases"] == ["addon/kube-proxy"]
+    assert list_losses(result) == []
+
+    clean.edit("kubeadm-config", VERSION, "v1.31.4")
+    clean.plane.edit(API_SERVER, VERSION, "v1.31.4")
+    assert "before v1.32 installs kube-proxy again" in list_losses(run(IMPORT))[-1]
 
 
 def test_a_folder_of_network_plugins_that_is_only_debians_default_is_kept(run, clean):

@@ -136,8 +136,14 @@ def keep_written(
 
 def start_from(tx: Transaction, cluster: Cluster, plane: KubeadmControlPlane) -> None:
     """Records that every control plane runs with these settings. kubeadm-config gets those that it lacks."""
-    cluster.plane_settings = asked = _select_asked(plane)
-    cluster.unconfirmed_settings = [asked["configuration"]]
+    asked = _select_asked(plane)["configuration"]
+    # A write adds every flag that is missing, but only those names that are new.
+    server = {key: value for key, value in asked.get("apiServer", {}).items() if key != "certSANs"}
+    cluster.plane_settings = {
+        "version": plane.spec["version"],
+        "configuration": {**asked, "apiServer": server},
+    }
+    cluster.unconfirmed_settings = [asked]
     tx.save(cluster)
     schedule_job(tx, cluster, "kubeadm-config")
 

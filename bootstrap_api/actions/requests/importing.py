@@ -1,6 +1,5 @@
 """Takes over a running cluster: its manifests and keys, and a Machine for each Node, all or nothing."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -81,7 +80,9 @@ def _importing(
     for fleet in filter(None, left):
         if not tx.query(members_of(fleet).filter(claimed=True)[:1]) and fleet.spec["replicas"]:
             delete_object(tx, registry.BY_MODEL[type(fleet)], fleet)
-    _refuse_surplus(tx, cluster, nodes)
+    for machine in tx.query(cluster.select(Machine, claimed=True).exclude(fleet="")):
+        if machine.held_by not in nodes:  # its fleet's new replicas or template would retire or change it
+            raise Conflict(f"{machine.title} has no Node among those imported. Retire or delete it first.")
     if plane := find_plane(tx, cluster):
         note_pki_layout(cluster, dict(section(plane.spec, "kubeadmConfigSpec", "clusterConfiguration")))
         kubeadm_config.start_from(tx, cluster, plane)
@@ -97,9 +98,8 @@ def _make_way(tx: Transaction, cluster: Cluster, ca: str) -> None:
     title = f'Cluster "{cluster.name}"'
     if not kept_keys.have_gone_out(tx, cluster):
         addons = tx.get(ClusterResourceSet, cluster.namespace, f"{cluster.name}-addons")
-        for obj in filter(
-            None, [*tx.query(cluster.select(Host)), *tx.query(cluster.select(Machine)), addons]
-        ):
+        unused = [*tx.query(cluster.select(Host)), *tx.query(cluster.select(Machine)), addons]
+        for obj in filter(None, unused):
             delete_object(tx, registry.BY_MODEL[type(obj)], obj)
         for secret in filter(None, (find_secret(tx, cluster, purpose) for purpose in Purpose)):
             if secret.generated_for:
@@ -112,16 +112,6 @@ def _make_way(tx: Transaction, cluster: Cluster, ca: str) -> None:
         raise Conflict(f"{title} is kept by this service already. Edit its manifests instead.")
     for operation in tx.query(select_unfinished(cluster).exclude(type="Snapshot")[:1]):
         raise Conflict(f"{operation.title} is under way. Let it end or cancel it, and import again.")
-
-
-def _refuse_surplus(tx: Transaction, cluster: Cluster, nodes: Mapping[str, Node]) -> None:
-    """A fleet that has more Machines than replicas would retire some, and an import disturbs no Node."""
-    claimed = tx.query(cluster.select(Machine, claimed=True).exclude(fleet=""))
-    counts = Counter(machine.fleet for machine in claimed)
-    for machine in claimed:
-        fleet = find_fleet(tx, cluster.namespace, machine.fleet)
-        if machine.held_by not in nodes and fleet and counts[machine.fleet] > fleet.spec["replicas"]:
-            raise Conflict(f"{machine.title} has no Node among those imported. Retire or delete it first.")
 
 
 def _prefer_ca_key(tx: Transaction, cluster: Cluster) -> None:

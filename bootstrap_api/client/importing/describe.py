@@ -9,6 +9,7 @@ from bootstrap_api import names
 from bootstrap_api.client.files import parse_file
 from bootstrap_api.client.importing import kubelet, static_pods
 from bootstrap_api.client.importing.facts import (
+    CONFIG_MAPS,
     DAEMON_SETS,
     DEPLOYMENTS,
     ClusterFacts,
@@ -30,6 +31,7 @@ from bootstrap_api.schema.nodes import Object
 from bootstrap_api.schema.paths import section
 
 _OLDEST = "v1.25.0"  # the first whose kubeadm can give one kubelet settings of its own
+_FIRST_TO_SKIP_ADDONS = (1, 32)
 _KUBEADMS_DEFAULTS = {
     ("caCertificateValidityPeriodDays",): 3650,
     ("certificateValidityPeriodDays",): 365,
@@ -68,7 +70,11 @@ class Description:
         plan, facts = self.plan, self._facts
         first = facts.control_planes[0]
         if not facts.kubeadm_config.get("controlPlaneEndpoint"):
-            plan.endpoint = static_pods.find_server(first) if first.ssh else parse_endpoint(facts.server)
+            plan.endpoint = (
+                static_pods.find_server(first)
+                if first.ssh
+                else parse_endpoint(facts.proxy_server or facts.server)
+            )
             self.advice.add("kubeadm-config has no controlPlaneEndpoint, so no other control plane can join.")
         text = facts.read("kubeadm-config", "ClusterConfiguration")
         # What this leaves behind stays in kubeadm-config, so it is not lost.
@@ -85,6 +91,7 @@ class Description:
         flat = kubelet.flatten(plan.control_plane.get("clusterConfiguration", {}))
         settings = kubelet.nest({path: v for path, v in flat.items() if v != _KUBEADMS_DEFAULTS.get(path)})
         static_pods.carry_edits(facts, settings, self.losses, self.advice)
+        static_pods.carry_names(facts, settings, plan.endpoint["host"], self.advice)
         plan.control_plane = {"clusterConfiguration": settings}
 
     def _describe_host(self, host: HostFacts) -> HostSettings:
@@ -231,12 +238,19 @@ class Description:
 
     def _describe_addons(self) -> None:
         """`kubeadm upgrade` writes these anew, also where they were deleted."""
+        init = self.plan.control_plane["initConfiguration"]
         for name, path, annotation in _ADDONS:
             if not (addon := self._facts.find(path, name)):
                 self.plan.control_plane_annotations[annotation] = ""
-                self.plan.control_plane["initConfiguration"].setdefault("skipPhases", []).append(
-                    f"addon/{name}"
-                )
+                init.setdefault("skipPhases", []).append(f"addon/{name}")
+                if (
+                    self._facts.find(CONFIG_MAPS, name)
+                    and parse_version(self.plan.version) < _FIRST_TO_SKIP_ADDONS
+                ):
+                    self.losses.add(
+                        f"An upgrade to a version before v1.32 installs {name} again. Delete its "
+                        "ConfigMap in kube-system."
+                    )
             editors = [
                 each["manager"]
                 for each in section(addon, "metadata").get("managedFields") or ()
@@ -248,11 +262,8 @@ class Description:
                     f"An upgrade undoes what {', '.join(editors)} has changed in the pods of {name}. To keep "
                     f"that, annotate the KubeadmControlPlane with {annotation}, and upgrade {name} yourself."
                 )
-        server = re.search(r"server: *https://(\S+)", self._facts.read("kube-proxy", "kubeconfig.conf"))
-        if server and server[1] != format_endpoint(self.plan.endpoint):
-            self.losses.add(
-                f"An upgrade points kube-proxy at the cluster's endpoint. It now uses {server[1]}."
-            )
+        if (server := self._facts.proxy_server) not in ("", format_endpoint(self.plan.endpoint)):
+            self.losses.add(f"An upgrade points kube-proxy at the cluster's endpoint. It now uses {server}.")
 
 
 def _drop_empty(fields: Object) -> Object:

@@ -1,9 +1,11 @@
 """What was read of a running cluster and its hosts, and what the operator is to be told of it."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import NamedTuple
 
 from bootstrap_api import names
@@ -83,6 +85,22 @@ class ClusterFacts:
 
     def read(self, config_map: str, key: str) -> str:
         return str(section(self.find(CONFIG_MAPS, config_map), "data").get(key, ""))
+
+    @property
+    def proxy_server(self) -> str:
+        """HOST:PORT, where kube-proxy calls the API server, or nothing."""
+        found = re.search(r"server: *https://(\S+)", self.read("kube-proxy", "kubeconfig.conf"))
+        return found[1] if found else ""
+
+    @property
+    def certificates(self) -> str:
+        return posixpath.normpath(self.kubeadm_config.get("certificatesDir") or "/etc/kubernetes/pki")
+
+    @property
+    def services(self) -> IPv4Network | IPv6Network:
+        """The range whose first address is the API's, and whose tenth is DNS's."""
+        ranges = section(self.kubeadm_config, "networking").get("serviceSubnet", "10.96.0.0/12")
+        return ip_network(ranges.split(",")[0].strip(), strict=False)
 
     @cached_property
     def kubeadm_config(self) -> Object:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from copy import copy
-from ipaddress import ip_network
 from typing import Any
 
 from bootstrap_api.client.importing.facts import ClusterFacts, HostFacts, Notes, read_settings
@@ -15,6 +14,7 @@ _CONFIG, _FLAGS = "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flag
 _ENVIRONMENTS = ("/etc/default/kubelet", "/etc/sysconfig/kubelet")
 _UNITS = "/etc/systemd/system/kubelet.service.d"
 _FLAGS_OF_FILES = ("config-dir", "image-credential-provider-config")
+_FLAGS_OF_THE_UNIT = ("bootstrap-kubeconfig", "config", "kubeconfig")
 _KUBEADMS_FLAGS = ("container-runtime", "container-runtime-endpoint", "pod-infra-container-image")
 _KUBEADMS_SETTINGS: Object = {
     "authentication": {
@@ -98,10 +98,10 @@ class KubeletSettings:
     def __init__(self, facts: ClusterFacts) -> None:
         text, network = facts.read("kubelet-config", "kubelet"), section(facts.kubeadm_config, "networking")
         self._shared = _list_set(read_settings("kubelet-config", text, "KubeletConfiguration"))
-        services = ip_network(
-            network.get("serviceSubnet", "10.96.0.0/12").split(",")[0].strip(), strict=False
-        )
-        own = {"clusterDNS": [str(services[10])], "clusterDomain": network.get("dnsDomain", "cluster.local")}
+        own = {
+            "clusterDNS": [str(facts.services[10])],
+            "clusterDomain": network.get("dnsDomain", "cluster.local"),
+        }
         self._usual = _list_set(_KUBEADMS_SETTINGS | own)
 
     def describe(self, host: HostFacts) -> dict[tuple[str, ...], Any]:
@@ -130,6 +130,14 @@ class KubeletSettings:
         if (path := _read_running_flags(host).get("config", _CONFIG)) != _CONFIG:
             losses.add(
                 f"The kubelet reads {path}, which no Update writes. The profile describes {_CONFIG}.", host
+            )
+        lasting = [_FLAGS, *_ENVIRONMENTS, *host.list_files(_UNITS)]
+        given = {*re.findall(r"--([\w-]+)", " ".join(map(host.read, lasting))), *_FLAGS_OF_THE_UNIT}
+        if others := sorted(_read_running_flags(host).keys() - given):
+            losses.add(
+                f"The kubelet has --{', --'.join(others)} from a file that its package may replace. Move "
+                f"that to {_ENVIRONMENTS[0]} or into {_UNITS}, and import again.",
+                host,
             )
 
     def _read(self, host: HostFacts) -> dict[tuple[str, ...], Any]:

@@ -4,7 +4,10 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from cryptography import x509
 
 from bootstrap_api.client.importing.facts import ClusterFacts, HostFacts, Notes
 from bootstrap_api.client.importing.kubelet import flatten, read_flags
@@ -107,7 +110,7 @@ def list_named_files(facts: ClusterFacts, host: HostFacts) -> list[str]:
             if not any(f"{path}/".startswith(f"{volume['mountPath'].rstrip('/')}/") for path in written):
                 paths.append(volume["hostPath"])
         paths = [path for path in paths if path not in written]
-    keys = posixpath.normpath(facts.kubeadm_config.get("certificatesDir") or "/etc/kubernetes/pki")
+    keys = facts.certificates
     return [
         path
         for path in dict.fromkeys(map(posixpath.normpath, paths))
@@ -115,6 +118,28 @@ def list_named_files(facts: ClusterFacts, host: HostFacts) -> list[str]:
             _OF_THE_SYSTEM.fullmatch(path) or path in (keys, f"{keys}/etcd") or is_made_by_kubeadm(path, keys)
         )
     ]
+
+
+def locate_certificate(facts: ClusterFacts) -> str:
+    return f"{facts.certificates}/apiserver.crt"
+
+
+def carry_names(facts: ClusterFacts, settings: Object, endpoint: str, advice: Notes) -> None:
+    """Adds the names to `settings` that an API server's certificate was given by hand."""
+    domain = section(facts.kubeadm_config, "networking").get("dnsDomain", "cluster.local")
+    usual = {"kubernetes", "kubernetes.default", "kubernetes.default.svc", f"kubernetes.default.svc.{domain}"}
+    usual |= {endpoint, str(facts.services[1]), *section(settings, "apiServer").get("certSANs", ())}
+    added = set[str]()
+    for host in facts.control_planes:
+        with suppress(ValueError, x509.ExtensionNotFound):
+            certificate = x509.load_pem_x509_certificate(host.read(locate_certificate(facts)).encode())
+            found = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            added |= {str(name.value) for name in found} - usual - {host.name, find_server(host)["host"]}
+    if added:
+        settings.setdefault("apiServer", {}).setdefault("certSANs", []).extend(sorted(added))
+        advice.add(
+            f"The API server's certificate also has {', '.join(sorted(added))}, and so has certSANs now."
+        )
 
 
 def carry_edits(facts: ClusterFacts, settings: Object, losses: Notes, advice: Notes) -> None:

@@ -96,7 +96,8 @@ def _ask_for_more(facts: ClusterFacts, host: HostFacts) -> str:
     """Returns the calls for what its first answers have named."""
     paths, calls = [*kubelet.list_named_files(host), *sources.list_key_files(host)], []
     if host.is_control_plane:
-        paths += [*list_key_files(facts), *static_pods.list_named_files(facts, host)]
+        paths += [static_pods.locate_certificate(facts), *list_key_files(facts)]
+        paths += static_pods.list_named_files(facts, host)
         calls.append(shlex.join(["render_static_pods", *static_pods.describe_rendering(facts, host)]))
     return "\n".join([shlex.join(["send", *paths]), *calls])
 

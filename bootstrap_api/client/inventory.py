@@ -1,7 +1,7 @@
 """A cluster's Hosts that have an SSH destination, each with its Machine."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -59,13 +59,14 @@ class Member:
 class Inventory:
     cluster: Json  # empty if there is no such Cluster
     hosts: dict[str, Member]
+    machines: dict[str, Json] = field(default_factory=dict)  # all of the cluster's, by name
 
     @classmethod
     def read(cls, service: Service, cluster: str, fleets: Collection[str] = ()) -> Self:
         """A Host without a Machine counts if it is from one of `fleets`."""
         hosts = service.call("GET", service.locate("hosts", root=OWN_API)).json()["items"]
-        machines = {}
-        if hosts := [host for host in hosts if "ssh" in host["spec"]]:
+        hosts, machines = [host for host in hosts if "ssh" in host["spec"]], {}
+        if hosts or fleets:
             query = {"labelSelector": f"{names.CLUSTER_NAME_LABEL}={cluster}"}
             listed = service.call("GET", service.locate("machines", root=CLUSTER_API), query).json()["items"]
             machines = {machine["metadata"]["name"]: machine for machine in listed}
@@ -73,7 +74,7 @@ class Inventory:
             Member(host, machines.get(host.get("status", {}).get("machineName"), {})) for host in hosts
         )
         own = {each.name: each for each in members if each.machine or each.host["spec"]["from"] in fleets}
-        return cls(find_object(service, CLUSTER_API, "clusters", cluster), own)
+        return cls(find_object(service, CLUSTER_API, "clusters", cluster), own, machines)
 
     @property
     def endpoint(self) -> str:

@@ -9,11 +9,11 @@ from bootstrap_api.client.inventory import Inventory, Member
 from bootstrap_api.client.operations import print_plan
 from bootstrap_api.client.output import confirm, print_exactly, tell, warn
 from bootstrap_api.client.service import Json, Service
-from bootstrap_api.client.ssh.connection import SshError
 from bootstrap_api.client.ssh.forwards import Forwards
 from bootstrap_api.client.ssh.hosts import SshHosts
 from bootstrap_api.client.up.following import Follower
-from bootstrap_api.client.up.hosts import Look, look_at, needs_agent, needs_new_start
+from bootstrap_api.client.up.hosts import Look, needs_agent, needs_new_start
+from bootstrap_api.client.up.looking import Survey, look_at_hosts
 from bootstrap_api.client.up.manifests import Wanted, keep_replicas, read_wanted
 from bootstrap_api.client.up.pruning import check_prunable, prune_hosts
 from bootstrap_api.errors import Refusal
@@ -39,13 +39,14 @@ def bring_up(
 
         known = {**{member.name: member.host for member in left}, **wanted.hosts}
         hosts.connect(host["spec"]["ssh"] for host in known.values())
-        looks, problems = _look_at_hosts(service, wanted, known, inventory, hosts)
+        survey = look_at_hosts(service, wanted, known, inventory, hosts)
+        looks, problems = survey.looks, survey.problems
         pruned = left if prune else ()
         check_prunable(service, wanted.name, pruned, looks)
         for member in left:
             if prune or not member.has_joined:
                 problems.pop(member.name, None)
-        _report_problems(wanted, inventory, problems)
+        _report_problems(wanted, inventory, survey)
 
         failed = _list_failed_operations(service, wanted.name) if inventory.cluster else []
         planned = [
@@ -81,34 +82,14 @@ def bring_up(
     _print_result(service, state)
 
 
-def _look_at_hosts(
-    service: Service, wanted: Wanted, known: Mapping[str, Json], inventory: Inventory, hosts: SshHosts
-) -> tuple[dict[str, Look], dict[str, str]]:
-    """Returns what is found on each host, and why any cannot be worked on, both by the Host's name."""
-    uids = {host["spec"]["ssh"]: host["metadata"].get("uid", "") for host in known.values()}
-    found = {**hosts.for_each(lambda each: look_at(each, uids[each.destination])), **hosts.failed}
-    looks, problems = {}, {}
-    for name, host in known.items():
-        if isinstance(look := found[host["spec"]["ssh"]], SshError):
-            problems[name] = str(look)
-            continue
-        looks[name], member = look, inventory.hosts.get(name)
-        if member and member.has_joined and not look.is_node:
-            reset = f"{PROGRAM} machine reset {name} --cluster {wanted.name} --remove-node --force"
-            problems[name] = (
-                f"Its Machine has joined, but {member.destination} is no node. If that host was reinstalled, "
-                f"run `{reset}{service.options}`."
-            )
-    return looks, problems
-
-
-def _report_problems(wanted: Wanted, inventory: Inventory, problems: Mapping[str, str]) -> None:
+def _report_problems(wanted: Wanted, inventory: Inventory, survey: Survey) -> None:
+    problems = survey.problems
     lines = [f"{name}: {line}" for name, problem in problems.items() for line in problem.splitlines()]
     planes = {name for name, host in wanted.hosts.items() if Member(host, {}).is_control_plane}
-    if planes and planes <= problems.keys() and not inventory.is_initialized:
-        raise Refusal(
-            "Nothing was changed, since no control plane can be set up:", *(f"  {x}" for x in lines)
-        )
+    warn(*survey.doubts)
+    if survey.of_all or (planes and planes <= problems.keys() and not inventory.is_initialized):
+        listed = (f"  {line}" for line in (*survey.of_all, *lines))
+        raise Refusal("Nothing was changed, since the cluster cannot be set up:", *listed)
     warn(*lines)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from bootstrap_api.client.checks.facts import Facts, write_facts_script
 from bootstrap_api.client.inventory import Inventory, Member
-from bootstrap_api.client.service import Refused, Service
+from bootstrap_api.client.service import Json, Refused, Service
 from bootstrap_api.client.ssh.connection import RUN_SECONDS, Connection, ConnectionLost
 
 WIPE_SECONDS = 600
@@ -23,6 +24,7 @@ class Look:
     run: str  # how `up`'s last run for this Host went: running, succeeded, failed or none
     is_node: bool
     machine_id: str
+    facts: Facts
 
 
 @cache
@@ -30,14 +32,19 @@ def _read_functions() -> str:
     return (files("bootstrap_api") / "templates/ssh/host.sh").read_text("ascii")
 
 
-def call_host(connection: Connection, uid: str, *words: str, timeout: float | None = RUN_SECONDS) -> str:
+def call_host(
+    connection: Connection, uid: str, *words: str, then: str = "", timeout: float | None = RUN_SECONDS
+) -> str:
     """Calls a function of host.sh for the Host with this UID."""
-    return connection.run(f"{_read_functions()}uid={shlex.quote(uid)}\n{shlex.join(words)}", timeout=timeout)
+    script = f"{_read_functions()}uid={shlex.quote(uid)}\n{shlex.join(words)}\n{then}"
+    return connection.run(script, timeout=timeout)
 
 
-def look_at(connection: Connection, uid: str) -> Look:
-    run, role, machine_id = call_host(connection, uid, "look").removesuffix("\n").split(" ", 2)
-    return Look(run, role == "node", machine_id)
+def look_at(connection: Connection, uid: str, endpoint: Json) -> Look:
+    asked_at = time.time()
+    line, _, facts = call_host(connection, uid, "look", then=write_facts_script(endpoint)).partition("\n")
+    run, role, machine_id = line.split(" ", 2)
+    return Look(run, role == "node", machine_id, Facts(facts, asked_at))
 
 
 def needs_agent(member: Member) -> bool:

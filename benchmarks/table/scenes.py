@@ -84,6 +84,18 @@ def make_fleet(bench: Bench, size: int) -> None:
     bench.once("kubectl: delete their Cluster", partial(bench.execute, "kubectl", "delete", "cluster/demo"))
 
 
+def make_stock_fleet(bench: Bench, size: int) -> None:
+    """Workers of a cluster as `new` writes it, with stubs and a HostProfile."""
+    text = bench.run("new", "demo", "--endpoint", "127.0.0.1:1", "--version", VERSION, "--workers", size)
+    (file := bench.folder / "new.yaml").write_text(text)
+    made = partial(bench.await_rows, "machine", size + 1, OURS)
+    bench.once("client: `apply`", then(partial(bench.client, "apply", file), made), is_needed=True)
+    edit = json.dumps({"spec": {"kubelet": {"maxPods": 77}}})
+    patch = partial(bench.execute, "kubectl", "patch", "hostprofile/demo", "--type=merge", "-p", edit)
+    done = partial(bench.await_rows, "machine", 0, "due_at IS NOT NULL")
+    bench.once("kubectl: edit the profile", then(patch, done))
+
+
 def make_hosts(bench: Bench, size: int, fleets: int = 1) -> None:
     """Hosts in one fleet."""
     made = [worker_fleet(name=f"md{number}", replicas=size // fleets) for number in range(fleets)]
@@ -250,6 +262,7 @@ class Scene(NamedTuple):
 SCENES = {
     "manifests": Scene(write_manifests, 1),
     "fleet": Scene(make_fleet, 1000),
+    "stock": Scene(make_stock_fleet, 100),
     "hosts": Scene(make_hosts, 200),
     "hosts-in-fleets": Scene(spread_hosts, 200),
     "machines": Scene(make_machines, 100),

@@ -10,6 +10,7 @@ from bootstrap_api.actions.store.lookups import spares_of
 from bootstrap_api.models import Host, Machine, MachineDeployment
 from tests.clients import (
     SHORTCUTS,
+    STUB,
     machine,
     manifest,
     noting_statements,
@@ -85,6 +86,14 @@ def test_a_fleets_new_machines_are_written_once_and_in_batches(api, cluster):
     assert len(statements) < 40
     status = api.get("MachineDeployment", "md")["status"]
     assert (status["replicas"], status["upToDateReplicas"]) == (41, 41)
+
+
+def test_the_public_url_is_read_once_for_a_fleets_stubs(api, cluster):
+    with noting_statements() as statements:
+        api.apply(workers_template(), worker_fleet(replicas=5, metadata={"annotations": STUB}))
+
+    assert Machine.objects.filter(stub=True).count() == 5
+    assert sum("public_url" in sql for sql, _ in statements) == 1
 
 
 def test_a_large_apply_commits_early_and_still_answers_for_every_object(api, running, between):

@@ -126,12 +126,14 @@ def list_claimed_at_boot(tx: Transaction, namespace: str) -> list[MachineDeploym
 
     A transaction asks once, however many Hosts it reconciles: it makes such claims before it reconciles any.
     """
-    if namespace not in tx.claimed_at_boot:
-        tx.flush(Machine)
-        claimed = Machine.objects.filter(host__isnull=False, namespace=namespace, host__regex=_BOOTING_HOST)
-        fleets = (find_fleet(tx, namespace, key) for key in set(claimed.values_list("fleet", flat=True)))
-        tx.claimed_at_boot[namespace] = [each for each in fleets if isinstance(each, MachineDeployment)]
-    return tx.claimed_at_boot[namespace]
+    tx.flush(Machine)
+    fleets = (find_fleet(tx, namespace, key) for key in tx.read_once(_list_fleet_keys, namespace))
+    return [each for each in fleets if isinstance(each, MachineDeployment)]
+
+
+def _list_fleet_keys(namespace: str) -> set[str]:
+    claimed = Machine.objects.filter(host__isnull=False, namespace=namespace, host__regex=_BOOTING_HOST)
+    return set(claimed.values_list("fleet", flat=True))
 
 
 def find_free(tx: Transaction, fleet: MachineFleet) -> Machine | None:

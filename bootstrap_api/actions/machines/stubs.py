@@ -109,7 +109,7 @@ def check_shape(tx: Transaction, cluster: Cluster, machine: Machine, config: Kub
 def _renew_stub(tx: Transaction, machine: Machine, secret: Secret | None, shape: StubShape) -> None:
     if secret and machine.joined_at:
         return
-    public_url = find_public_url()
+    public_url = tx.read_once(find_public_url)
     try:
         callback = public_url.callback(provide_credential(tx, machine))
     except Waiting:

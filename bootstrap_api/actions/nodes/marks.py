@@ -53,7 +53,7 @@ def _find_wanted(tx: Transaction, machine: Machine) -> Json | None:
     if (
         machine.agent
         and is_reached_by_ssh(tx, machine)
-        and (address := find_public_url().reachable_address())
+        and (address := tx.read_once(find_public_url).reachable_address())
     ):
         wanted["address"] = address
     if before := machine.inherits_node_from_before:

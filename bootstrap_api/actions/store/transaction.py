@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -18,18 +18,10 @@ from bootstrap_api.actions.store.locks import LockNotHeld, Scope, whole
 from bootstrap_api.actions.store.statements import Key, Write, read_rows
 from bootstrap_api.errors import NotFound
 from bootstrap_api.exchange import Entry
-from bootstrap_api.models import (
-    ApiObject,
-    AuditRecord,
-    DataOwner,
-    Fleet,
-    Machine,
-    MachineDeployment,
-    Operation,
-    Row,
-)
+from bootstrap_api.models import ApiObject, AuditRecord, DataOwner, Fleet, Machine, Operation, Row
 
 R = TypeVar("R", bound=Row)
+T = TypeVar("T")
 A = TypeVar("A", bound=ApiObject)
 
 # How many machines one write reconciles before it answers, besides those it names. Celery does the rest.
@@ -105,10 +97,16 @@ class Transaction:
         self.queued: dict[type[Row], dict[int, Any]] = defaultdict(dict)  # what is still to be reconciled
         self.audited: list[tuple[Entry, datetime]] = []  # what the caller has done, and when
         self.scheduled: dict[tuple[str, str, str], datetime] = {}  # the due times that jobs are to get
-        self.claimed_at_boot: dict[str, list[MachineDeployment]] = {}  # see `list_claimed_at_boot`
+        self._results: dict[Hashable, Any] = {}
         self._by_key: dict[type, dict[tuple[Any, ...], Row | None]] = defaultdict(dict)
         self._by_id: dict[type[Row], dict[int, Row]] = defaultdict(dict)
         self._unsaved: dict[type[Row], dict[int, Row]] = defaultdict(dict)
+
+    def read_once(self, read: Callable[..., T], *arguments: Hashable) -> T:
+        """Returns what the first such call returned, for what this transaction will not change."""
+        if (key := (read, *arguments)) not in self._results:
+            self._results[key] = read(*arguments)
+        return cast(T, self._results[key])
 
     def load(self, *keys: Key) -> None:
         """Reads the rows that are not known yet in one query, for later calls of `get` and `find`."""

@@ -8,7 +8,7 @@ from bootstrap_api.render.inputs import SnapshotSource
 from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.schema.paths import section
 
-_SCRIPT, _CA = "/run/bootstrap-api/restore.sh", "/run/bootstrap-api/restore-ca.crt"
+_SCRIPT, _CA = "/etc/bootstrap-api/restore.sh", "/etc/bootstrap-api/restore-ca.crt"
 
 
 def add_restore(host: HostPlan, source: SnapshotSource) -> HostPlan:

@@ -7,7 +7,9 @@ read_member() {
     [ -f "$1" ] || fail "this host has no $1."
     flags=$(tr -d "\"'" <"$1")
     data=$(read_etcd_flag data-dir) name=$(read_etcd_flag name) peers=$(read_etcd_flag initial-advertise-peer-urls)
-    [ -n "$data" ] && [ -n "$name" ] && [ -n "$peers" ] || fail "$1 does not give etcd's folder, name and peer URL."
+    for given in "$data" "$name" "$peers"; do
+        [ -n "$given" ] || fail "$1 does not give etcd's folder, name and peer URL."
+    done
     member=$name=$(echo "$peers" | sed "s/,/,$name=/g") draft=$data/restoring
     # containerd knows an image with a digest without its tag.
     image=$(echo "$flags" | sed -n 's/^[ -]*image: //p' | sed 's,:[^:/]*@,@,; q')
@@ -54,7 +56,7 @@ inspect_member() {
     [ -d "$data" ] || { mkdir -p "$data" && chmod 700 "$data"; }
     rm -rf "$draft"
     check_etcd_version "$2"
-    free=$(df -Pm "$data" | awk 'NR == 2 { print $4 }') needed=$(($1 / 1048576 * 2 + 200))
+    free=$(df -Pm "$data" | awk 'NR == 2 { print $4 }') needed=$(($1 * 2 / 1048576 + 200))
     [ "$free" -ge "$needed" ] || fail "the disk of $data has $free MB free, and the restore needs $needed MB."
     (umask 077 && mkdir "$draft")
     call_patiently member "$draft/reply" --header 'Content-Type: text/plain' --data-binary "$member"

@@ -1,5 +1,7 @@
 """Restore: puts a snapshot back on the control planes, or gives it to a lost cluster's first new one."""
 
+from datetime import datetime
+
 from django.db.models import Q
 
 from bootstrap_api.actions.clusters import init_lock, kept_keys
@@ -28,9 +30,17 @@ from bootstrap_api.schema.formats import parse_version
 
 RESTORE = "Restore"
 
-# The new revision is the time in microseconds, which no etcd overtakes by writing. A fixed bump would take
-# revisions backwards when an old snapshot is restored after an earlier restore.
-_REVISIONS_A_SECOND, _LEAST_BUMP = 10**6, 10**9
+_REVISIONS_A_SECOND, _BLIND_BUMP = 10**6, 10**9
+
+
+def _choose_bump(revision: int, now: datetime) -> int:
+    """The new revision is the time in microseconds, which no etcd overtakes by writing.
+
+    A fixed bump would take revisions backwards when an old snapshot is restored after an earlier restore. It
+    is the last resort for a clock that was set back.
+    """
+    bump = int(now.timestamp() * _REVISIONS_A_SECOND) - revision
+    return bump if bump > 0 else _BLIND_BUMP
 
 
 def _check_snapshot(work: Work) -> None:
@@ -104,7 +114,7 @@ class Restore(AgentOperation):
             return
         snapshot = fitness.require_snapshot(cluster, operation.spec["snapshot"])
         keys = archive.read_record(snapshot)["keys"]
-        bump = max(int(tx.now.timestamp() * _REVISIONS_A_SECOND) - snapshot.revision, _LEAST_BUMP)
+        bump = _choose_bump(snapshot.revision, tx.now)
         versions = filter(None, (cluster.version, cluster.running_version))
         operation.restoration = {
             "isInPlace": bool(cluster.initialized_at),

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
+
+from django.utils import timezone
 
 from bootstrap_api import names
+from bootstrap_api.actions.clusters.init_lock import explain_failed_init
 from bootstrap_api.actions.nodes import quorum
 from bootstrap_api.actions.nodes.ownership import name_node
 from bootstrap_api.actions.operations import progress
@@ -17,6 +21,8 @@ from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Machine, Operation
 from bootstrap_api.models.operations import Restoration
 from bootstrap_api.workload.transport import WorkloadError
+
+_LAST_PHASES = timedelta(minutes=5)  # of `kubeadm init`, after its API server answers; its report may be lost
 
 
 def read_plan(operation: Operation) -> Restoration:
@@ -87,7 +93,8 @@ def find_founder(work: Work) -> Machine | None:
 
 def _await_founder(work: Work) -> None:
     cluster, founder = work.cluster, find_founder(work)
-    if founder and not founder.has_boot_ended:
+    is_up_for_long = cluster.initialized_at and timezone.now() > cluster.initialized_at + _LAST_PHASES
+    if founder and not (founder.has_boot_ended or is_up_for_long or explain_failed_init(cluster)):
         raise NotYet(f"{founder.title} restores the snapshot, and runs kubeadm init.", seconds=1)
     if not cluster.initialized_at:
         raise Blocked(find_condition(cluster, INITIALIZED).get("message", "Boot a control plane."), seconds=2)

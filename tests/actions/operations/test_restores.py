@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 import yaml
+from django.db.models import F
 from django.test import Client
 
 from bootstrap_api import pki
@@ -55,7 +56,7 @@ class Past(Site):
 
     def go_back(self, bump):
         self.workload.nodes, self.workload.objects, self.workload.secrets = copy.deepcopy(self._then)
-        self.revision = 7 + int(bump)
+        self.revision = Snapshot.objects.get(name=self.snapshot).revision + int(bump)
 
     def _answer_leases(self, method, path, *rest):
         if path.endswith("/leases"):
@@ -156,9 +157,11 @@ def test_a_cluster_that_is_down_is_stopped_only_when_every_host_has_the_data(api
     site.bring_up()
     assert site.finish()["phase"] == "Succeeded"
 
-    first = site.revision
-    site.restore(name="again")
-    assert site.finish()["phase"] == "Succeeded" and site.revision > first, "revisions go forward"
+    for name, taken_at in (("later", site.revision), ("earlier", 7)):
+        Snapshot.objects.update(revision=taken_at)
+        site.restore(name=name)
+        last = site.revision
+        assert site.finish()["phase"] == "Succeeded" and site.revision > last, "revisions go forward"
 
 
 def test_only_a_host_that_is_being_restored_gets_the_snapshot(api, site):
@@ -392,6 +395,22 @@ def test_the_first_new_control_plane_gets_the_snapshot_and_the_workers_stay(api,
     observe()
     assert {condition(site.machine(each), "NodeReady")["status"] for each in site.living} == {"True"}
     assert site.up_to_date("w-0")["status"] == "True" and not Event.objects.filter(reason="OperationFailed")
+
+
+def test_another_host_takes_over_from_a_first_one_that_fails_and_its_report_may_be_lost(api, site):
+    lose_control_planes(site)
+    name = reinitialize(api, snapshot=site.snapshot)["operations"][0]["metadata"]["name"]
+    failing, _ = boot_first(site, "cp-0")
+    post(f"{failing.path}member", "cp-0=https://192.0.2.8:2380")
+    failing.report({"result": "failure", "step": "kubeadm", "exitCode": 1})
+    work()
+    assert stored(name).phase == "Blocked" and "reset or delete" in stored(name).message
+    api.reset(site.names["cp-0"])
+    start_first(site, *boot_first(site, "cp-1"), "cp-1")
+    assert download(failing.path) == 403 and stored(name).phase == "Running"
+    Cluster.objects.update(initialized_at=F("initialized_at") - timedelta(minutes=6))
+    work(), work()
+    assert stored(name).phase == "Succeeded" and site.workload.nodes.keys() == site.living
 
 
 def test_a_cluster_that_awaits_a_snapshot_starts_empty_only_when_that_is_asked_for(api, site):

@@ -137,6 +137,7 @@ def _print_plan(
 
 
 def _print_result(service: Service, state: Json) -> None:
+    warn(*(note["message"] for note in state["notes"]))
     name, count = state["name"], state["joined"]
     lines = [
         f'Cluster "{name}" is Ready: {count} Node{"s" * (count != 1)} on {state["version"]}.',

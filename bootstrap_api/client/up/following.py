@@ -1,6 +1,7 @@
 """Starts each host's work, and shows it until the cluster is as the files say, or can get no further."""
 
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -20,7 +21,6 @@ from bootstrap_api.errors import Refusal
 PREPARED_AT_ONCE = 20
 
 _POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 0.2
-_PREPARING = ("WaitingForBoot", "Preparing")
 # The service's own words for these tell an operator to boot a host.
 _WAITS = {
     "WaitingForBoot": "",
@@ -40,6 +40,7 @@ class Follower:
     at_endpoint: set[str]  # the destinations that have the endpoint's address
     old_failures: set[str]  # the operations that had failed before, and are not tried again
     _threads: dict[str, threading.Thread] = field(default_factory=dict)
+    _has_begun: set[str] = field(default_factory=set)  # the Hosts that were seen to have fetched their script
 
     def follow(self, timeout: int | None) -> Json:
         """Returns the cluster's last status. Raises a Refusal with all that is not as the files say."""
@@ -99,8 +100,11 @@ class Follower:
 
     def _start_work(self, inventory: Inventory) -> None:
         members = sorted(inventory.hosts.values(), key=lambda each: not each.is_control_plane)
-        busy = self._list_busy()
-        room = PREPARED_AT_ONCE - sum(each.name in busy and each.reason() in _PREPARING for each in members)
+        for member in members:
+            if member.reason() in ("Preparing", "WaitingForNode"):
+                self._has_begun.add(member.name)
+        prepared = {m.name for m in members if m.name in self._has_begun and m.reason() != "Preparing"}
+        room = PREPARED_AT_ONCE - len(self._list_busy() - prepared)
         founders = {
             each.name for each in members if each.is_control_plane and each.destination in self.at_endpoint
         }
@@ -115,9 +119,12 @@ class Follower:
             is_held = member.is_control_plane and founders and member.name not in founders
             if member.has_joined and look.run == "running":
                 self._start(member, work.follow)
+            elif room <= 0:
+                continue
             elif needs_agent(member):
+                room -= 1
                 self._start(member, work.install_agent)
-            elif not member.has_joined and room > 0 and (inventory.is_initialized or not is_held):
+            elif not member.has_joined and (inventory.is_initialized or not is_held):
                 room -= 1
                 self._start(member, partial(work.join, look))
 
@@ -147,8 +154,10 @@ class Follower:
                 row |= {"state": "updating", "reason": step["name"], "message": step.get("message", "")}
             elif machine["state"] != "failed" and (failure := self.failures.get(machine["host"])):
                 row |= {"state": "failed", "reason": "HostFailed", "message": failure}
+            elif machine["reason"] == "Preparing":  # its message lists all steps so far
+                row["message"] = "".join(re.findall(r"profile/([\w-]+)", machine["message"])[-1:])
             elif machine["state"] != "stuck" and machine["host"] in inventory.hosts:
                 row["message"] = _WAITS.get(machine["reason"], machine["message"])
             rows.append(row)
-        notes = [note for note in state["notes"] if note["stuck"] or inventory.is_initialized]
+        notes = [note for note in state["notes"] if note["stuck"]]  # the others are told at the end
         return {**state, "machines": rows, "notes": notes}

@@ -16,6 +16,7 @@ CONNECT_SECONDS = 30
 RUN_SECONDS = 60
 
 _MARK = "bootstrap-api-output"  # a login's own files may print before it
+_ECHO = re.compile("^kex_exchange_identification|UNKNOWN port 65535")  # these only follow another failure
 _SSH_FAILED = 255
 _QUOTED_LINES = 10
 # These override what a user's configuration may hold for their interactive logins.
@@ -143,7 +144,9 @@ class Connection:
         if b"Host key verification failed" in said:
             return LoginRefused(f"An SSH host key is not known. Check it with `ssh {self.destination}`.")
         failure = LoginRefused if b"Permission denied" in said else ConnectionLost
-        return failure(f"SSH failed: {' '.join(_quote(said).splitlines()).rstrip('.')}. {check}")
+        lines = _quote(said).splitlines()
+        telling = [line.rstrip(".") for line in lines if not _ECHO.search(line)] or lines
+        return failure(f"SSH failed: {'. '.join(telling)}. {check}")
 
     def _check_sudo(self) -> None:
         # Nothing follows the password, since sudo would take each further line for another try.

@@ -117,7 +117,7 @@ class Forwards:
                 try:
                     connection.open()
                     self._open(connection)
-                except SshError as error:
+                except (SshError, OSError, ValueError) as error:  # the last two if it is closed meanwhile
                     connection.disconnect()
                     pause = pause if isinstance(error, ConnectionLost) else _PAUSE_AFTER_REFUSAL
 

@@ -35,7 +35,10 @@ def bring_up(
         left = wanted.list_left(inventory)
         if not prune and keep_replicas(service, documents, wanted, left):
             wanted = read_wanted(service, documents)
-        warn(*wanted.applied["warnings"])
+        # Pruning goes first, so the fleet will have nothing to retire.
+        warn(
+            *(each for each in wanted.applied["warnings"] if not (prune and left and "Scaling down" in each))
+        )
 
         known = {**{member.name: member.host for member in left}, **wanted.hosts}
         hosts.connect(host["spec"]["ssh"] for host in known.values())

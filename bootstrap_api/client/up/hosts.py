@@ -53,7 +53,7 @@ def needs_agent(member: Member) -> bool:
 
 def needs_new_start(member: Member, look: Look) -> bool:
     """Returns whether an earlier try has used up the data of a Machine that has not joined."""
-    return look.run == "failed" or (look.run == "none" and member.reason() in _BEGUN)
+    return look.run == "failed" or (look.run != "running" and not look.is_node and member.reason() in _BEGUN)
 
 
 class HostWork:
@@ -70,12 +70,16 @@ class HostWork:
         if needs_new_start(self._member, look):
             if not self._start_anew(look):
                 return
-        elif look.run == "none" or (look.run == "succeeded" and self._member.reason() not in _BEGUN):
+        elif look.run == "none" or (look.run == "succeeded" and not self._is_awaited(look)):
             self._call("start", self._fetch_script())
         self.follow()
 
     def follow(self) -> None:
         self._call("follow", timeout=None)
+
+    def _is_awaited(self, look: Look) -> bool:
+        """Returns whether the host is a node that the service has yet to find."""
+        return look.is_node and self._member.reason() != "WaitingForBoot"
 
     def _start_anew(self, look: Look) -> bool:
         """Returns False if the host turns out to have joined."""

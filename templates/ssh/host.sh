@@ -45,6 +45,16 @@ look() {
     echo "$(describe_run) $([ -e "$node" ] && echo node || echo stock) $(cat /etc/machine-id 2>/dev/null)"
 }
 
+# A minimal system lacks curl. If this fails, the script that follows says so.
+get_curl='command -v curl >/dev/null || dnf -qy install curl 2>/dev/null || {
+    apt-get -q update
+    DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=600 --no-install-recommends install curl ca-certificates
+} || :'
+
+install_curl() {
+    eval "$get_curl" >/dev/null 2>&1
+}
+
 # start SCRIPT  Runs it in a unit of its own, which outlives the SSH connection.
 start() {
     ! is_running || return 0
@@ -54,6 +64,7 @@ start() {
     mkdir -p "$work"
     printf %s "$1" >"$work/script"
     cat >"$work/run" <<END
+{ $get_curl; } >>$state/output 2>&1
 /bin/sh $work/script >>$state/output 2>&1
 status=\$?
 cksum $node >$state/node 2>/dev/null

@@ -24,6 +24,7 @@ def test_up_goes_on_after_accidents_prunes_and_hands_over_to_a_standing_service(
     worker, plane = laptop.boot("worker"), laptop.boot("plane")
     workers = [laptop.admit(worker, "debian")]
     laptop.describe_cluster([laptop.admit(plane, "debian", bastion=worker)], workers)
+    worker.run("dpkg --purge --force-depends curl")
     assert "becomes a control plane" in laptop.up("--dry-run") and not laptop.data.exists()
     assert not plane.path("/var/lib/bootstrap-api").exists()
 
@@ -33,6 +34,7 @@ def test_up_goes_on_after_accidents_prunes_and_hands_over_to_a_standing_service(
 
     assert "Succeeded" in laptop.run(f"bootstrap-api snapshot create {CLUSTER} 2>&1")  # from etcd itself
 
+    reboot_the_bastion(laptop, worker)
     prune_and_join_again(laptop, worker)
     serve_the_folder(site, laptop)
 
@@ -70,6 +72,20 @@ def check_that_an_idle_up_restarts_nothing(laptop, *hosts):
     assert "is Ready: 2 Nodes" in laptop.up()
     assert [host.run(RUNNING, check=False) for host in hosts] == before
     assert "no operation" in laptop.try_run(f"bootstrap-api operation list {CLUSTER}").stderr
+
+
+def reboot_the_bastion(laptop, worker):
+    """Both connections go and come back, while an `up` waits for its turn."""
+    name = f"{CLUSTER}-{worker.address.replace('.', '-')}"
+    with laptop.start(
+        f"bootstrap-api cluster reboot {CLUSTER} --machine {name} --timeout {PATIENCE}"
+    ) as reboot:
+        until(lambda: worker.has_shut_down, "the reboot", PATIENCE)
+        with laptop.start(UP, stderr=subprocess.PIPE, text=True) as second:
+            assert "Waiting for another command" in second.stderr.readline()
+            worker.reboot()
+            second.communicate()
+    assert (reboot.returncode, second.returncode) == (0, 0)
 
 
 def prune_and_join_again(laptop, worker):

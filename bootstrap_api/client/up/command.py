@@ -32,6 +32,11 @@ def bring_up(
         inventory = Inventory.read(service, wanted.name, wanted.replicas)
         if not (wanted.hosts or inventory.hosts):
             raise Refusal(f"No Host in the files has `ssh`. For other hosts, use `{PROGRAM} apply`.")
+        if any(
+            each.uid != wanted.hosts.get(name, each.host)["metadata"]["uid"]
+            for name, each in inventory.hosts.items()
+        ):
+            wanted = read_wanted(service, documents)  # another command has stored them while this one waited
         left = wanted.list_left(inventory)
         if not prune and keep_replicas(service, documents, wanted, left):
             wanted = read_wanted(service, documents)

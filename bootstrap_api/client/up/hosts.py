@@ -63,6 +63,7 @@ class HostWork:
         self._service, self._cluster, self._member, self._connection = service, cluster, member, connection
 
     def install_agent(self) -> None:
+        self._call("install_curl", timeout=WIPE_SECONDS)
         self._connection.run(self._fetch_script(), timeout=_RECONNECT_SECONDS)
 
     def join(self, look: Look) -> None:

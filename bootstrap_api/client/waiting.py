@@ -3,7 +3,7 @@
 import math
 import time
 
-from bootstrap_api.client.output import print_json
+from bootstrap_api.client.output import print_json, warn
 from bootstrap_api.client.progress import Display, show_progress
 from bootstrap_api.client.report import (
     describe_joins,
@@ -23,6 +23,8 @@ _REPLY_SECONDS = 10
 def wait_for_cluster(service: Service, cluster: str, timeout: int | None, output: str) -> None:
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     report = _ask(service, cluster)  # a fault here is the user's to correct, so it is not tried again
+    if service.is_local and any(each["joined"] < each["total"] for each in report["clusters"]):
+        warn(f"No service is running, so a host begins to join only under `{PROGRAM} up` or `serve`.")
     with show_progress() as progress:
         report, outage = _poll(service, report, deadline, progress)
     if output == "json":

@@ -48,9 +48,10 @@ facts() {
     fact name uname -n
     fact boot cat /proc/sys/kernel/random/boot_id
     fact address list_addresses
+    [ ! -e /var/lib/bootstrap-api/up/host ] || echo has mark
     [ ! -e /etc/kubernetes/kubelet.conf ] || return 0
     [ ! -d /run/systemd/system ] || echo has systemd
-    for program in curl kubeadm kubelet; do
+    for program in curl apt-get dnf kubeadm kubelet; do
         ! command -v "$program" >/dev/null || echo has "$program"
     done
     fact architecture uname -m

@@ -105,6 +105,7 @@ def test_what_the_manifests_allow_is_no_problem():
     mounting = make(21, {"mounts": [["LABEL=a", "/var/lib/containerd"]]}, cpus=1, room="1 2 /", port=["192B"])
     own_hosts_file = make(22, {"preKubeadmCommands": ["echo 192.0.2.11 api >>/etc/hosts"]}, endpoint=[])
 
+    assert check(make(11, has=["systemd", "apt-get"], probe=[])) == []  # `up` installs curl
     assert check(small, mounting, own_hosts_file, host="api") == []
 
 
@@ -151,6 +152,7 @@ def test_a_node_passes_only_if_it_is_this_clusters_own():
         'h12: root@12 is "node-13", and not Node "node-12"',
         "h21: It is a node of another cluster. To keep that cluster, run `bootstrap-api import",
     )
+    assert_starts(check(replace(make(21, has="mark"), is_node=True)), "h21: `up` has made it a node of")
     renamed = replace(make(21), name="renamed", is_node=True)
     found = check(renamed, is_up=True, machines=[joined(make(21))])
     assert_starts(found, 'renamed: It is in this cluster already, as Machine "h21"')

@@ -30,7 +30,7 @@ def start(service, line):
 
 def start_waiting(service, cluster):
     command = start(service, f"wait {cluster}")
-    assert command.stderr.readline()
+    assert "a host begins to join only under" in command.stderr.readline()
     return command
 
 

@@ -197,7 +197,7 @@ def test_commands_before_the_first_start_create_nothing(make_service):
 
     result = service.command("token", "list")
 
-    assert "Start `serve` once" in result.stderr
+    assert "start `serve` once" in result.stderr
     assert not service.data.exists()
 
 

@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 STATE = "find /etc /opt /var/lib -xdev -type f ! -path '/var/lib/[ws]*' -printf '%p %T@\\n' | sort"
 BREAK = """
 hostname cp-0
-mv /usr/bin/curl /usr/bin/curl.away
+mv /usr/bin/curl /usr/bin/apt-get /root
 sed -i --follow-symlinks 's/^ID=.*/ID=void/; s/^PRETTY_NAME=.*/PRETTY_NAME=Void/' /etc/os-release
 mkdir -p /opt/bin /var/lib/containerd
 printf '#!/bin/sh\\nexec /usr/bin/date -d "10 minutes" "$@"\\n' >/opt/bin/date

@@ -23,8 +23,11 @@ def take_ids(tx: Transaction, host: Host, spec: Json) -> None:
         if (row := tx.get(HostId, host.namespace, id_)) is None:
             tx.save(HostId(namespace=host.namespace, name=id_, host_name=host.name))
         elif row.host_name != host.name:
-            what = f'destination "{spec["ssh"]}"' if id_.startswith(_DESTINATION) else f'id "{id_}"'
-            raise Conflict(f'Host "{host.name}" has the {what}, which belongs to Host "{row.host_name}".')
+            whose = f'which belongs to Host "{row.host_name}".'
+            if id_.startswith(_DESTINATION):
+                advice = "Correct it, or keep that name if this is the same host."
+                raise Conflict(f'Host "{host.name}" has the destination "{spec["ssh"]}", {whose} {advice}')
+            raise Conflict(f'Host "{host.name}" has the id "{id_}", {whose}')
 
 
 def are_disjoint(spec: Json, other: Json) -> bool:

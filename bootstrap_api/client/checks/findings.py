@@ -69,6 +69,11 @@ def _explain_node(host: Candidate, machines: Sequence[Json]) -> str:
                 f'It is in this cluster already, as Machine "{machine["metadata"]["name"]}". Give its Host '
                 "the name and the fleet that it has joined with."
             )
+    if "mark" in host.facts.all("has"):
+        return (
+            "`up` has made it a node of a cluster that these files and this store do not have. Use that "
+            f"cluster's files, and its data folder or service. If those are lost, run `{PROGRAM} import`."
+        )
     return (
         f"It is a node of another cluster. To keep that cluster, run `{PROGRAM} import NAME --ssh DEST` "
         "with one of its control planes. To use the host here, run `kubeadm reset` on it."

@@ -45,8 +45,8 @@ def _check_system(host: Candidate) -> Iterator[str]:
     facts, install, has = host.facts, host.needs.install, host.facts.all("has")
     if "systemd" not in has:
         yield "It does not run systemd. Install a system that does."
-    if "curl" not in has:
-        yield "It has no curl. Install that there."
+    if not {"curl", "apt-get", "dnf"} & {*has}:
+        yield "It has no curl, and neither apt-get nor dnf. Install curl there."
     architecture = facts.text("architecture")
     if install in ("packages", "binaries") and architecture not in ("x86_64", "aarch64"):
         yield f"Its architecture is {architecture}. Install a 64-bit system for amd64 or arm64."

@@ -42,6 +42,7 @@ _CLOUD_INIT_PROFILE = (
     "Installs containerd and Kubernetes on a stock cloud image. Mirrors and a proxy go here, and so does "
     "your SSH key: cloudConfig: {ssh_authorized_keys: [KEY]}"
 )
+_SSH_PROFILE = "Installs containerd and Kubernetes on each host. Mirrors and a proxy go here."
 _IGNITION_PROFILE = (
     "Installs Kubernetes on an image that has containerd and curl. Mirrors and a proxy go here. Your SSH key "
     "goes beside each `format` below: users: [{name: core, sshAuthorizedKeys: [KEY]}]"
@@ -94,7 +95,7 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         },
     )
     yield make(
-        _IGNITION_PROFILE if plan.is_ignition else _CLOUD_INIT_PROFILE,
+        _SSH_PROFILE if plan.hosts else _IGNITION_PROFILE if plan.is_ignition else _CLOUD_INIT_PROFILE,
         host_profile.SCHEMA,
         plan.name,
         spec=plan.profile,

@@ -8,7 +8,7 @@ leaves='apiserver apiserver-etcd-client apiserver-kubelet-client front-proxy-cli
 
 # Prints kubeadm's `certificatesDir`.
 find_pki() {
-    sed -n 's,^ *- --kubelet-client-certificate=\(.*\)/.*,\1,p' "$manifests/kube-apiserver.yaml"
+    grep -B 1 'name: k8s-certs$' "$manifests/kube-apiserver.yaml" | sed -n 's/.* mountPath: //p'
 }
 
 # read_embedded FIELD KUBECONFIG
@@ -32,13 +32,15 @@ list_certificates() {
     echo "kubelet-certificate $({ read_embedded client-certificate "$kubelet_conf" && cat "$kubelet_pem"; } | flatten_certificate)"
 }
 
-need_ca_key() {
+# Writes $work/signing.yaml. With another folder than the pods have, kubeadm would renew nothing and succeed.
+prepare_signing() {
     [ -s "$(find_pki)/ca.key" ] || fail "this host lacks the key of the cluster's CA, so it can sign no certificate."
+    { value renewal-config && echo "certificatesDir: $(find_pki)"; } >"$work/signing.yaml"
 }
 
 # renew_leaves NAME...  Renews certificates and kubeconfigs, by kubeadm's names or `all`. It needs no API server.
 renew_leaves() {
-    need_ca_key
+    prepare_signing
     pki=$(find_pki)
     kubeconfigs=$(find /etc/kubernetes -maxdepth 1 -name '*.conf' | grep -E '/((super-)?admin|controller-manager|scheduler)\.conf$')
     # kubeadm does not write a file in one go, so a repeat begins with the old ones.
@@ -50,7 +52,7 @@ renew_leaves() {
     done
     note_activity kubeadm
     for leaf; do
-        kubeadm certs renew "$leaf" --config "$work/values/renewal-config"
+        kubeadm certs renew "$leaf" --config "$work/signing.yaml"
     done
     # kubeadm has left each of them only the first CA, while a rotation needs two.
     for file in $kubeconfigs; do
@@ -125,11 +127,11 @@ point_at_kubelet_pem() {
 
 # Has a control plane sign its own kubelet's client certificate, since a token would need an API server.
 sign_kubelet_certificate() {
-    need_ca_key
+    prepare_signing
     mkdir -p "${kubelet_pem%/*}"
     (
         umask 077
-        kubeadm kubeconfig user --config "$work/values/renewal-config" --org system:nodes \
+        kubeadm kubeconfig user --config "$work/signing.yaml" --org system:nodes \
             --client-name "system:node:$(value node)" >"$work/signed.conf"
         { read_embedded client-certificate "$work/signed.conf" && read_embedded client-key "$work/signed.conf"; } >"$work/signed.pem"
     )

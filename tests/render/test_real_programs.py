@@ -176,8 +176,8 @@ def test_kubeadm_signs_with_the_settings_of_a_renewal_and_no_network(tmp_path, v
     ca = pki.generate_ca("kubernetes", 9, "ECDSA-P256")
     (tmp_path / "ca.crt").write_text(ca.certificate)
     (tmp_path / "ca.key").write_text(ca.key)
-    settings = {**RARE_FIELDS["clusterConfiguration"], "certificatesDir": str(tmp_path)}
-    (file := tmp_path / "config").write_text(write_renewal_config(settings, version))
+    config = write_renewal_config(RARE_FIELDS["clusterConfiguration"], version)
+    (file := tmp_path / "config").write_text(f"{config}certificatesDir: {tmp_path}\n")
     command = ["kubeconfig", "user", "--config", file, "--org=system:nodes", "--client-name=system:node:a"]
     code, output = run(*isolated(), from_environment(variable), *command)
     assert code == 0 and "client-certificate-data" in output and "internet" not in output, output

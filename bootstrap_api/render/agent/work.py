@@ -28,7 +28,7 @@ Values = Mapping[str, str | bytes]
 
 _FILE = re.compile(r"config\.files\[(.*)\]", re.DOTALL)
 _KUBELET_FLAG = re.compile(r"config\.\w+\.nodeRegistration\.kubeletExtraArgs\[(.*)\]", re.DOTALL)
-_SIGNING = ("certificatesDir", "certificateValidityPeriodDays", "encryptionAlgorithm")
+_SIGNING = ("certificateValidityPeriodDays", "encryptionAlgorithm")
 _REGISTRY = "profile.mirrors.registries."
 _PROFILES_FLAGS = {"config-dir", "resolv-conf"}
 _CHOSEN_ON_THE_HOST = ("0.0.0.0", "::")  # for `node-ip`, under a virtual IP
@@ -39,7 +39,10 @@ def write_work(values: Values) -> str:
 
 
 def write_renewal_config(settings: Mapping[str, Any], version: str) -> str:
-    """Writes what kubeadm reads of a clusterConfiguration to sign certificates. Raises RenderError."""
+    """Writes what kubeadm reads of a clusterConfiguration to sign certificates. Raises RenderError.
+
+    The host adds its `certificatesDir`.
+    """
     read = {key: settings[key] for key in _SIGNING if key in settings}
     read["etcd"] = {"external": section(settings, "etcd", "external")}
     read["featureGates"] = {

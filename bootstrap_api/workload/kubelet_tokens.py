@@ -20,7 +20,7 @@ _LIFE = timedelta(minutes=10)
 def provide_token(api: Transport, token: str, node_name: str) -> None:
     """Makes the token work for the next ten minutes."""
     bind_role(api, "bootstrap-api:kubelet-renewal", "system:node-bootstrapper", "Group", _GROUP)
-    description = f"Renews the client certificate of Node {node_name}."
+    description = f"bootstrap-api: renews the client certificate of Node {node_name}"
     create_token(api, token, datetime.now(UTC) + _LIFE, description, signs=False, group=_GROUP)
 
 

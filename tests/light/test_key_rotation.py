@@ -11,7 +11,7 @@ from tests.control_plane import Client
 from tests.e2e.service import until
 from tests.guests.images import SHELL_IMAGE
 from tests.light.operator import ApiClient
-from tests.light.upgrades import LONGEST_OUTAGE
+from tests.light.upgrades import LONGEST_OUTAGE, find_api_server
 
 pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 
@@ -88,8 +88,8 @@ def collect_credentials(keeper, worker):
 
 
 def take_new_kubeconfig(keeper):
-    del keeper.site.workload
-    (keeper.folder / "demo.kubeconfig").unlink()
+    vars(keeper.site).pop("workload", None)
+    (keeper.folder / "demo.kubeconfig").unlink(missing_ok=True)
 
 
 def join(keeper, name):
@@ -127,13 +127,18 @@ def start_callers(keeper, worker):
     until(lambda: all(worker.path(f"/var/log/{n}.calls").exists() for n in ("bare", "shop")), "calls", 300)
 
 
+def await_operator(keeper):
+    waiting = keeper.wait_until(lambda s: "continue" in s.get("message", "") or "finishedAt" in s, TYPE)
+    assert waiting["status"]["phase"] == "Blocked", waiting["status"]["message"]
+    return waiting
+
+
 def rotate(keeper):
     """Returns the longest outage at the endpoint, and a worker that has joined midway."""
     with ApiClient(keeper.site) as before:
         keeper.run("bootstrap-api cluster rotate-keys demo --yes")
         kill_service_during(keeper, "TrustBoth")
-        waiting = keeper.wait_until(lambda s: "continue" in s.get("message", "") or "finishedAt" in s, TYPE)
-        assert waiting["status"]["phase"] == "Blocked", waiting["status"]["message"]
+        waiting = await_operator(keeper)
         assert '"default/bare"' in waiting["status"]["message"]
     take_new_kubeconfig(keeper)
     with ApiClient(keeper.site) as after:
@@ -156,10 +161,6 @@ def check_cluster(keeper, hosts):
     for name, host in hosts.items():
         assert host.read("/etc/kubernetes/pki/ca.crt") == bundle
         assert ("ca.key" in host.run("ls /etc/kubernetes/pki")) == name.startswith("cp")
-        with Client(
-            f"https://{host.address}:10250", ca, certificate_file=keeper.site.workload.cert
-        ) as kubelet:
-            assert kubelet.get("/healthz").text == "ok"
     keeper.kubectl("wait --for condition=Ready pods --all --all-namespaces --timeout 3m")
     for selector in ("k8s-app=kube-proxy", "tier=control-plane"):
         logs = keeper.kubectl(f"logs -n kube-system -l {selector} --since 5s --tail 99")
@@ -177,6 +178,10 @@ def test_keys_are_replaced_without_an_outage(keeper):
     gaps = {"endpoint": outage, **{name: find_longest_gap(worker, name) for name in ("bare", "shop")}}
     print("The most seconds between two answers:", gaps)
     check_cluster(keeper, hosts)
+    for host in hosts.values():
+        kubelet = f"https://{host.address}:10250"
+        with Client(kubelet, site.workload.verify, certificate_file=site.workload.cert) as client:
+            assert client.get("/healthz").text == "ok"
     assert {name: ask(site, **each) for name, each in old.items()} == dict.fromkeys(old, 401)
     assert ask(site, token=read_legacy_token(keeper)) == 200
     keeper.run("bootstrap-api machine retire worker-1 --yes --wait")
@@ -189,3 +194,32 @@ def test_keys_are_replaced_without_an_outage(keeper):
     keeper.look_everywhere()
     assert "Traceback" not in site.service.log.read_text()
     assert max(gaps.values()) <= LONGEST_OUTAGE
+
+
+def test_one_host_comes_through_a_failure_a_power_cut_and_an_update_that_waits(keeper):
+    [host] = keeper.create_cluster(1, 0).values()
+    old_key, kubeadm = host.read("/etc/kubernetes/pki/ca.key"), host.run("command -v kubeadm").strip()
+    keeper.run("bootstrap-api cluster rotate-keys demo --yes")
+    name = await_operator(keeper)["metadata"]["name"]
+    take_new_kubeconfig(keeper)
+    with keeper.applying() as objects:
+        find_api_server(objects)["extraArgs"] = [{"name": "max-requests-inflight", "value": "401"}]
+    keeper.wait_until(lambda status: "until the keys are replaced" in status.get("message", ""))
+
+    host.run(f"chmod -x {kubeadm}")
+    keeper.run(f"bootstrap-api operation continue {name} --yes")
+    assert "The change was taken back." in keeper.wait_for_end(TYPE)["message"]
+    assert host.read("/etc/kubernetes/pki/ca.key") == old_key and keeper.get("nodes")
+    assert "Issuing" in keeper.run("bootstrap-api status demo")
+
+    host.run(f"chmod +x {kubeadm}")
+    keeper.run(f"bootstrap-api operation retry {name} --yes")
+    until(lambda: host.path("/etc/kubernetes/pki/ca.key").read_text() != old_key, "the new key", 300)
+    host.reboot()
+    keeper.assert_done(TYPE)
+    take_new_kubeconfig(keeper)
+    keeper.assert_done()
+    check_cluster(keeper, {"cp-0": host})
+    assert "inflight=401" in host.run("xargs -0 </proc/$(pidof -s kube-apiserver)/cmdline")
+    first = keeper.run("bootstrap-api snapshot list demo").splitlines()[1].split()[0]
+    assert "demo-ca" in keeper.try_run(f"bootstrap-api snapshot restore demo {first} --yes").stderr

@@ -23,7 +23,7 @@ _NAMED = 5
 _AT_ONCE = 10  # evictions in one try
 _REREADING = timedelta(seconds=75)  # client libraries read the token's file once a minute
 _STALL_SECONDS = 300
-_REPLACING_SECONDS = 60  # a workload that is still smaller after that was scaled down
+_SETTLING_SECONDS = 60  # after that, a missing pod was scaled away, and an unready one is broken
 
 
 def name_some(items: Iterable[object]) -> str:
@@ -70,61 +70,52 @@ def await_spared_pods(work: Work) -> None:
 
 
 def restart_pods(work: Work) -> None:
-    clients = trust.list_clients(work.api, trust.list_token_secrets(work.api))
-    # The latest pod of now marks the old ones, whatever the service's own clock says.
-    latest = max((each.created_at for each in clients), default=0)
-    state = work.job.progress.setdefault("pods", {"latest": latest, "sizes": {}, "movedAt": 0})
+    clients, now = trust.list_clients(work.api, trust.list_token_secrets(work.api)), work.seconds_spent
+    # The latest pod of the first try marks the old ones, whatever the service's own clock says.
+    latest = work.job.progress.setdefault("latestPod", max((each.created_at for each in clients), default=0))
+    evictions = work.job.progress.setdefault("evictions", {})  # by workload, the last one's time and its size
     workloads = defaultdict[str, list[Client]](list)
-    for client in (each for each in clients if each.owner):
+    for client in clients:
         workloads[client.owner].append(client)
-    old = [c for c in clients if c.owner and c.created_at <= state["latest"] and not c.pod.is_terminating]
+    old = [
+        each for each in clients if each.owner and each.created_at <= latest and not each.pod.is_terminating
+    ]
     if not old:
         return
     behind = trust.list_distrusting_namespaces(work.api, read_signer(work, Purpose.CA))
-    obstacles, room = [], _AT_ONCE
-    for owner in dict.fromkeys(each.owner for each in old):
-        pods, (size, evicted_at) = workloads[owner], state["sizes"].get(owner, (0, 0))
-        is_recent = work.seconds_spent - evicted_at < _REPLACING_SECONDS
-        size = size if is_recent or any(each.pod.is_terminating for each in pods) else 0
-        chosen, obstacle = choose_pods(pods, state["latest"], size)
-        if pods[0].pod.namespace in behind:
-            chosen, obstacle = [], f'the namespace "{pods[0].pod.namespace}" has not been given the new CA'
+    obstacles, room = [f'namespace "{name}" lacks the new CA' for name in behind], _AT_ONCE
+    for owner in dict.fromkeys(each.owner for each in old if each.pod.namespace not in behind):
+        pods, (evicted_at, size) = workloads[owner], evictions.get(owner, (0, 0))
+        size *= now - evicted_at < _SETTLING_SECONDS
+        chosen, awaited = choose_pods(pods, latest, size, has_settled=now > _SETTLING_SECONDS)
+        obstacles += [f'pod "{pod}" is {"ending" if pod.is_terminating else "not ready"}' for pod in awaited]
         for pod in chosen[:room]:
             if refusal := drain.evict_pod(work.api, pod):
-                obstacle = f'pod "{pod}" stays, since {refusal}'
+                obstacles.append(f'pod "{pod}" stays, since {refusal}')
                 break
-            size = max(size, sum(not each.pod.is_terminating for each in pods))
-            state["sizes"][owner], state["movedAt"], room = (
-                (size, work.seconds_spent),
-                work.seconds_spent,
-                room - 1,
-            )
-        obstacles += [obstacle] * bool(obstacle)
-    message = (
-        f"{len(old)} pods have yet to be restarted{': ' * bool(obstacles)}{'; '.join(obstacles[:_NAMED])}."
-    )
-    if work.seconds_spent - state["movedAt"] > _STALL_SECONDS:
-        advice = f"Repair that, delete the old pods yourself, or label them {drain.LABEL}=skip."
-        raise Blocked(f"{message} {advice}")
+            evictions[owner], room = (now, max(size, sum(not c.pod.is_terminating for c in pods))), room - 1
+    message = "; ".join([f"Pods yet to be restarted: {len(old)}", *obstacles[:_NAMED]]) + "."
+    if now - max((time for time, _ in evictions.values()), default=0) > _STALL_SECONDS:
+        raise Blocked(
+            f"{message} Repair that, delete the old pods yourself, or label them {drain.LABEL}=skip."
+        )
     raise NotYet(message)
 
 
-def choose_pods(pods: Sequence[Client], latest: float, size: int) -> tuple[list[drain.Pod], str]:
-    """Returns which of one workload's old pods may go now, and what the others wait for.
+def choose_pods(
+    pods: Sequence[Client], latest: float, size: int, *, has_settled: bool
+) -> tuple[list[drain.Pod], list[drain.Pod]]:
+    """Returns which of one workload's old pods may go now, and the pods that the others wait for.
 
-    A tenth of them may be away, or one. `size` is how many it is to have, if that is known. Pods that were
-    not ready anyway go last, since their successors may never be.
+    A tenth of them may be away, or one. `size` is how many it is to have, if that is known. An old pod may be
+    unready from its kubelet's restart. One that stays so goes last, since its successor may never be ready.
     """
     live = [each for each in pods if not each.pod.is_terminating]
+    ending = [each.pod for each in pods if each.pod.is_terminating]
+    unready = [c.pod for c in live if not c.is_ready and (c.created_at > latest or not has_settled)]
     old = [each for each in live if each.created_at <= latest]
-    starting = [each.pod for each in live if each.created_at > latest and not each.is_ready]
-    if not (serving := [each.pod for each in old if each.is_ready]):
-        return [each.pod for each in old], ""
-    if (room := max(1, len(live) // 10) - len(starting) - max(0, size - len(live))) > 0:
-        return serving[:room], ""
-    return (
-        [],
-        f'pod "{starting[0]}" is not ready'
-        if starting
-        else f'pod "{serving[0]}" waits for a successor of another',
-    )
+    serving = [each.pod for each in old if each.is_ready]
+    if has_settled and not serving:
+        return [each.pod for each in old], []
+    room = max(1, len(live) // 10) - len(unready) - max(len(ending), size - len(live))
+    return serving[: max(room, 0)], unready + ending

@@ -305,19 +305,24 @@ def test_tokens_are_renewed_and_pods_are_restarted_before_a_server_changes(api, 
     assert site.evicted == ["web", "mounts-token", "db"]
 
 
+def make(name, created_at, *, ready, ending=False):
+    return trust.Client(drain.Pod("a", name, name, False, False, False, ending, ()), "o", created_at, ready)
+
+
+def test_a_pod_that_is_unready_holds_up_the_others_only_for_a_while():
+    pods = [make("well", 0, ready=True), make("broken", 0, ready=False)]
+    assert rotation_pods.choose_pods(pods, 0, 0, has_settled=False) == ([], [pods[1].pod])
+    assert rotation_pods.choose_pods(pods, 0, 0, has_settled=True) == ([pods[0].pod], [])
+    assert rotation_pods.choose_pods(pods[1:], 0, 0, has_settled=True) == ([pods[1].pod], [])
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_workload_never_lacks_more_than_a_tenth_of_its_pods_or_one(seed):
     chance = random.Random(seed)
     size = chance.choice([1, 2, 3, 25])
-
-    def make(name, created_at, *, ready, ending=False):
-        return trust.Client(
-            drain.Pod("a", name, name, False, False, False, ending, ()), "o", created_at, ready
-        )
-
     pods = {f"old-{n}": make(f"old-{n}", 0, ready=True) for n in range(size)}
     for turn in range(2000):
-        for chosen in rotation_pods.choose_pods([*pods.values()], 0, size)[0]:
+        for chosen in rotation_pods.choose_pods([*pods.values()], 0, size, has_settled=turn > 9)[0]:
             pods[chosen.name] = make(chosen.name, 0, ready=True, ending=True)
         live = [each for each in pods.values() if not each.pod.is_terminating]
         assert size - sum(each.is_ready for each in live) <= max(1, size // 10)

@@ -266,36 +266,38 @@ _machines = click.option(
 )
 
 
-@cluster_commands.command()
-@_cluster
-@_machines
-@options.yes
-@options.wait_for_operation
-@with_service()
-def renew(service: "Service", cluster: str, yes: bool, **arguments: Any) -> None:
-    """Renew each control plane's certificates now, or a named worker's."""
-    from bootstrap_api.client.operations import start_operation
-    from bootstrap_api.client.output import confirm
+def _add_host_command(name: str, type_: str, summary: str, question: str, default: str) -> None:
+    """Adds a command that starts an operation for the hosts that are named, or else for its default ones."""
 
-    hosts = ", ".join(arguments["machines"]) or "every control plane"
-    confirm(f'Renew the certificates of {hosts} of Cluster "{cluster}"? Their programs restart in turn.', yes)
-    start_operation(service, "RenewCertificates", cluster, **arguments)
+    @cluster_commands.command(name, help=summary)
+    @_cluster
+    @_machines
+    @options.yes
+    @options.wait_for_operation
+    @with_service()
+    def start(service: "Service", cluster: str, yes: bool, **arguments: Any) -> None:
+        from bootstrap_api.client.operations import start_operation
+        from bootstrap_api.client.output import confirm
+
+        hosts = ", ".join(arguments["machines"]) or default
+        confirm(question.format(f'{hosts} of Cluster "{cluster}"'), yes)
+        start_operation(service, type_, cluster, **arguments)
 
 
-@cluster_commands.command()
-@_cluster
-@_machines
-@options.yes
-@options.wait_for_operation
-@with_service()
-def reboot(service: "Service", cluster: str, yes: bool, **arguments: Any) -> None:
-    """Drain, reboot and uncordon the cluster's hosts in turn."""
-    from bootstrap_api.client.operations import start_operation
-    from bootstrap_api.client.output import confirm
-
-    hosts = ", ".join(arguments["machines"]) or "every host"
-    confirm(f'Reboot {hosts} of Cluster "{cluster}"? Each is drained first.', yes)
-    start_operation(service, "Reboot", cluster, **arguments)
+_add_host_command(
+    "renew",
+    "RenewCertificates",
+    "Renew each control plane's certificates now, or a named worker's.",
+    "Renew the certificates of {}? Their programs restart in turn.",
+    "every control plane",
+)
+_add_host_command(
+    "reboot",
+    "Reboot",
+    "Drain, reboot and uncordon the cluster's hosts in turn.",
+    "Reboot {}? Each is drained first.",
+    "every host",
+)
 
 
 @cluster_commands.command("rotate-keys")

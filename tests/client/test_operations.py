@@ -97,3 +97,8 @@ def test_wait_outlasts_an_operation_and_ends_with_1_if_it_fails(api, running, ru
     between_polls.append(lambda: serviced.answers.update(w=None))
     run("wait demo")
     assert phases() == ["Failed", "Succeeded"] and "Operation/" not in run("status").stdout
+
+
+@pytest.mark.parametrize(("command", "participle"), [("renew", "renewed"), ("reboot", "rebooted")])
+def test_a_host_without_an_agent_is_neither_renewed_nor_rebooted(run, command, participle):
+    assert f'"w" cannot be {participle}' in run(f"cluster {command} demo --machine w", 1).stderr

@@ -118,6 +118,7 @@ class ClusterContent(TypedDict):
     configuration: dict[str, Any]  # in kubeadm-config
     addons: dict[str, dict[str, str]]  # `applied` of each AddonRecord
     kubeProxy: dict[str, str]  # these parts of a control plane's Applied
+    nodes: list[str]  # those that had a Machine
 
 
 class AgentRecord(TypedDict):

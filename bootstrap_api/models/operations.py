@@ -68,6 +68,7 @@ class Restoration(TypedDict):
     bump: int
     revision: int  # whatever has a higher one was written after the restore
     members: dict[str, str]  # by Machine, as `--initial-cluster` has them
+    silent: list[str]  # the Machines that are left out, and whose agents have not answered
 
 
 class Operation(ApiObject):

@@ -98,13 +98,14 @@ restore_first_member() {
 
 restore_in_place() {
     BOOT_URL=$(cat "$home/url")
-    case $1 in dismiss | register) ;; *) read_member "$manifests/etcd.yaml" ;; esac
+    case $1 in answer | dismiss | register) ;; *) read_member "$manifests/etcd.yaml" ;; esac
     case $1 in
     inspect) inspect_member "$(value size)" "$(value etcd-version)" ;;
     unpack)
         check_etcd_version "$(value etcd-version)"
         unpack_snapshot "$(value members)" "$(value bump)"
         ;;
+    answer) ;;
     dismiss) systemctl --quiet disable kubelet && stop_control_plane ;;
     stop) stop_control_plane ;;
     start) start_restored_member ;;

@@ -74,8 +74,9 @@ class Restore(AgentOperation):
         CHECK_SNAPSHOT,
         on_host.INSPECT,
         on_host.UNPACK,
-        on_host.DISMISS,
+        on_host.CALL_LEFT_OUT,
         on_host.CHECK_MEMBERS,
+        on_host.DISMISS,
         on_host.STOP,
         on_host.START,
         on_host.AWAIT_FOUNDER,
@@ -113,7 +114,11 @@ class Restore(AgentOperation):
             _take_over(tx, cluster, operation)
             return
         snapshot = fitness.require_snapshot(cluster, operation.spec["snapshot"])
-        keys = archive.read_record(snapshot)["keys"]
+        record = archive.read_record(snapshot)
+        keys = record["keys"]
+        given = keys.get("given", ClusterContent(configuration={}, addons={}, kubeProxy={}, nodes=[]))
+        if record["columns"]["cluster_uid"] != str(cluster.uid):  # its Machines were lost, and not retired
+            given["nodes"] = []
         bump = _choose_bump(snapshot.revision, tx.now)
         versions = filter(None, (cluster.version, cluster.running_version))
         operation.restoration = {
@@ -121,11 +126,12 @@ class Restore(AgentOperation):
             "size": snapshot.size,
             "etcdVersion": snapshot.etcd_version,
             "kubernetesVersion": snapshot.kubernetes_version,
-            "given": keys.get("given", ClusterContent(configuration={}, addons={}, kubeProxy={})),
+            "given": given,
             "version": max(versions, key=parse_version, default=""),
             "bump": bump,
             "revision": snapshot.revision + bump,
             "members": {},
+            "silent": [],
         }
         if not cluster.initialized_at:
             _await_new_host(tx, cluster, operation, keys)
@@ -137,12 +143,13 @@ class Restore(AgentOperation):
             return [(step, None) for step in steps]
 
         planes, enrolled = _list_planes(machines), cluster.select(Machine, agent_digest__isnull=False)
-        left_out = [each for each in tx.query(enrolled.filter(control_plane=True)) if each not in planes]
+        all_planes = tx.query(enrolled.filter(control_plane=True).order_by("id"))
+        left_out = [each for each in all_planes if each.is_data_final and each not in planes]
         in_place = [
             for_each(planes, on_host.INSPECT),
-            for_each(planes, on_host.UNPACK),
-            for_each([each for each in left_out if each.is_data_final], on_host.DISMISS),
+            [*for_each(planes, on_host.UNPACK), *for_each(left_out, on_host.CALL_LEFT_OUT)],
             once(on_host.CHECK_MEMBERS),
+            for_each(left_out, on_host.DISMISS),
             for_each(planes, on_host.STOP),
             for_each(planes, on_host.START),
         ]

@@ -108,7 +108,9 @@ def _restart_kubelet(work: Work) -> Task | None:
 
 
 def _match_nodes(work: Work) -> None:
-    living = restoring.list_living_nodes(work.api, read_plan(work.operation)["revision"])
+    """A Node that never had a Machine stays, since nothing says that its host has left."""
+    plan = read_plan(work.operation)
+    living = restoring.list_living_nodes(work.api, plan["revision"])
     found = {node.name: node for node in nodes.list_nodes(work.api) if node}
     servers = upgrades.read_servers(work.api).by_node
     machines = Transaction().query(work.cluster.select(Machine).exclude(served_at=None, joined_at=None))
@@ -118,7 +120,7 @@ def _match_nodes(work: Work) -> None:
         if (name := machine.node_name)
         and not (name in living and name in found and _catch_up(work, machine, found[name], servers))
     )
-    gone = sorted(found.keys() - living - set(map(name_node, machines)))
+    gone = sorted((found.keys() & plan["given"]["nodes"]) - living - set(map(name_node, machines)))
     if (away or gone) and work.seconds_spent < _KUBELET_SECONDS:
         raise NotYet(f"These Nodes have yet to report: {_name(away + gone)}.", seconds=1)
     for name, node in found.items():

@@ -51,6 +51,8 @@ def on_silence(step: Step, handle: Callable[[Work, Blocked], None]) -> Step:
     """Returns an agent's step that calls `handle` if the agent does not answer."""
 
     def run(work: Work) -> None:
+        if work.machine.name in read_plan(work.operation)["silent"]:
+            return
         try:
             step.run(work)
         except Blocked as silence:
@@ -71,12 +73,21 @@ def _advise(work: Work, silence: Blocked) -> None:
     raise Blocked(f"{silence} {advise_leaving_out(work.cluster.name)}", seconds=silence.seconds)
 
 
+def _note_silence(work: Work, silence: Blocked) -> None:
+    with work.write():
+        plan = read_plan(work.operation)
+        work.operation.restoration = {**plan, "silent": [*plan["silent"], work.machine.name]}
+
+
 def _check_other_members(work: Work) -> None:
     """Members that keep their data could go on as a second cluster. A silent one counts as gone."""
-    restored = list_member_names(work.operation).values()
+    tx, silent = Transaction(), read_plan(work.operation)["silent"]
+    left_out = (step["machine"] for step in work.operation.steps if step["name"] == DISMISS.name)
+    reached = (tx.get(Machine, work.cluster.namespace, name) for name in left_out if name not in silent)
+    stopped = [*list_member_names(work.operation).values(), *map(name_node, filter(None, reached))]
     with suppress(WorkloadError):
         members = quorum.open_etcd(work.cluster).list_members(list_known_urls(work.cluster))
-        if others := [f'"{each.name}"' for each in members if each.healthy_url and each.name not in restored]:
+        if others := [f'"{each.name}"' for each in members if each.healthy_url and each.name not in stopped]:
             raise Failed(
                 f"etcd still runs on {', '.join(others)}, which this restore leaves out. Stop that host, or "
                 "give it a Machine with an agent. Then retry."
@@ -109,7 +120,7 @@ def _await_founder(work: Work) -> None:
 
 INSPECT = on_silence(_host_step("InspectMember", "inspect"), _advise)
 UNPACK = on_silence(_host_step("UnpackSnapshot", "unpack"), _advise)
-DISMISS = on_silence(_host_step("StopLeftOut", "dismiss"), lambda work, silence: None)
+CALL_LEFT_OUT = on_silence(_host_step("CallLeftOut", "answer"), _note_silence)
 # From here on, the next safe point is the end.
 CHECK_MEMBERS = Step(
     "CheckOtherMembers",
@@ -117,6 +128,7 @@ CHECK_MEMBERS = Step(
     lambda tx, work: progress.commit_steps(tx, work.operation),
     disturbs=False,
 )
+DISMISS = on_silence(_host_step("StopLeftOut", "dismiss", outlasts_cancel=True), lambda work, silence: None)
 STOP = on_silence(_host_step("StopControlPlane", "stop", outlasts_cancel=True), _advise)
 START = on_silence(_host_step("StartRestored", "start", outlasts_cancel=True), _advise)
 AWAIT_FOUNDER = Step("AwaitFirstControlPlane", _await_founder, disturbs=False)

@@ -103,6 +103,7 @@ def _read_keys(cluster: Cluster) -> archive.Keys:
             "configuration": find_written(tx, cluster)["configuration"],
             "addons": {uid: record["applied"] for uid, record in (cluster.addons or {}).items()},
             "kubeProxy": {field: part for field, part in applied.items() if field.startswith(KUBE_PROXY)},
+            "nodes": list(cluster.select(Machine).exclude(node_name="").values_list("node_name", flat=True)),
         },
     )
 

@@ -93,10 +93,11 @@ class Past(Site):
                 self.succeed(name, values)
         raise AssertionError(self.status())
 
-    def finish(self):
-        for _ in range(3):
-            status = super().finish()
-        return status
+    def list_work(self):
+        work()
+        known = set(Machine.objects.values_list("name", flat=True))
+        self.agents = {name: agent for name, agent in self.agents.items() if self.names[name] in known}
+        return super().list_work()
 
     def list_parts(self):
         return [(values["part"], name) for name, values in self.done if "part" in values]
@@ -195,7 +196,7 @@ def test_machines_and_nodes_agree_again_and_tokens_are_made_anew(api, site, monk
     del site.agents["w-1"]
     site.boot("w-2", "MachineDeployment/md")
     site.boot("cp-2", "KubeadmControlPlane/kcp")
-    site.living = {*PLANES, "cp-2", "w-0", "w-2", "of-a-pool"}
+    site.living = {*PLANES, "cp-2", "w-0", "w-2"}
     token = token_in(
         api.register("new", annotations={"bootstrap-api/delivery": "inline"})["bootstrap"]["data"]
     )
@@ -207,7 +208,10 @@ def test_machines_and_nodes_agree_again_and_tokens_are_made_anew(api, site, monk
     assert site.finish()["message"] == "MatchNodes: These Nodes have yet to report: w-1."
     monkeypatch.setattr(restore_aftermath, "_KUBELET_SECONDS", 0)
     assert site.finish()["phase"] == "Succeeded"
-    assert workload.nodes.keys() == site.living and not workload.nodes["w-0"]["spec"]["unschedulable"]
+    assert (
+        workload.nodes.keys() == {*site.living, "of-a-pool"}
+        and not workload.nodes["w-0"]["spec"]["unschedulable"]
+    )
     assert [host for part, host in site.list_parts() if part == "register"] == ["w-2"]
     assert workload.nodes["cp-2"]["spec"]["taints"][0]["key"] in workload.nodes["cp-2"]["metadata"]["labels"]
     observe()
@@ -253,6 +257,14 @@ def test_a_lost_control_plane_is_left_out_only_when_the_others_are_named(api, si
     steer(api, "retry")
     assert site.finish()["phase"] == "Succeeded" and site.done[-1][1]["members"].count("=") == 1
     assert "cp-1" not in site.workload.nodes and site.names["cp-1"] not in api.names("Machine")
+
+
+def test_a_control_plane_that_is_left_out_is_stopped_only_after_the_last_check(api, site):
+    site.restore("cp-0")
+    assert site.run_until("answer").keys() == {"cp-0", "cp-1"}
+    site.run_until("dismiss")
+    assert all("finishedAt" in step or step["committed"] for step in stored().steps)
+    assert site.finish()["phase"] == "Succeeded" and "cp-1" not in site.workload.nodes
 
 
 def test_a_restore_waits_for_no_stuck_update_and_no_broken_join(api, site):
@@ -441,6 +453,7 @@ def test_a_service_that_has_only_the_storage_brings_the_cluster_back(api, site, 
     host, script = boot_first(site, "cp-0")
     assert api.key_pair("demo-ca") == ca
     start_first(site, host, script, "cp-0")
+    site.living.remove("w-1")
     host.report({"result": "success"})
     work(), work()
-    assert stored().phase == "Succeeded" and site.workload.nodes.keys() == site.living
+    assert stored().phase == "Succeeded" and site.workload.nodes.keys() == {"cp-0", "w-0", "w-1"}

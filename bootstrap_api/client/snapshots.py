@@ -11,6 +11,7 @@ from urllib3.exceptions import HTTPError
 
 from bootstrap_api import limits
 from bootstrap_api.atomic import replacing
+from bootstrap_api.client.inventory import Inventory
 from bootstrap_api.client.operations import start_operation
 from bootstrap_api.client.output import confirm, print_exactly, print_json, tell, warn
 from bootstrap_api.client.service import Json, Service
@@ -70,6 +71,8 @@ def restore_snapshot(
     chosen = _choose(service, cluster, name)
     left_out = f" Every control plane but {', '.join(machines)} is deleted." if machines else ""
     confirm(f'Take Cluster "{cluster}" back to {_describe(chosen)}? Later changes are lost.{left_out}', yes)
+    if service.is_local and not Inventory.read(service, cluster).is_initialized:
+        wait = False  # for a host that only `up` can set up
     start_operation(service, "Restore", cluster, machines, wait, timeout, snapshot=chosen["name"])
 
 

@@ -191,3 +191,25 @@ def test_data_comes_back_in_place_on_new_control_planes_and_without_a_quorum(kee
     restore_on_new_hosts(keeper, hosts, find_process)
     restore_without_quorum(keeper, hosts, snapshot)
     keeper.look_everywhere()
+
+
+def test_a_laptop_restores_in_place_and_onto_a_wiped_host(site, laptop):
+    worker, plane = laptop.boot("worker"), laptop.boot("plane")
+    workers = [laptop.admit(worker)]
+    laptop.describe_cluster([laptop.admit(plane, bastion=worker)], workers)
+    laptop.up()
+    laptop.kubectl("create configmap kept")
+    take_snapshot(laptop)
+    laptop.kubectl("delete configmap kept")
+    laptop.run(f"bootstrap-api snapshot restore {CLUSTER}")
+    laptop.kubectl("get configmap kept")
+
+    kubelet = worker.run("pidof kubelet")
+    plane.stop()
+    plane.start(site.image, "")
+    laptop.known_hosts.write_text(laptop.known_hosts.read_text().splitlines(keepends=True)[0])
+    laptop.admit(plane, bastion=worker)
+    laptop.run(f"bootstrap-api cluster reinitialize {CLUSTER}")
+    assert "is Ready: 2 Nodes" in laptop.up()
+    laptop.kubectl("get configmap kept")
+    assert worker.run("pidof kubelet") == kubelet

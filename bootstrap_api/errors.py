@@ -23,6 +23,12 @@ def list_faults(faults: Iterable[Fault], most: int = 5) -> str:
     return "; ".join(map(str, islice(faults, most)))
 
 
+def name_some(names: Iterable[str], most: int = 10) -> str:
+    """Joins the first few for a message, and counts the others."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
 class Refusal(Exception):
     code = 400
     reason = "BadRequest"

@@ -114,12 +114,6 @@ restore_in_place() {
     esac
 }
 
-# The manifests stay, so `systemctl start kubelet` takes this back.
-stop_control_plane() {
-    systemctl stop kubelet
-    stop_containers "$(for program in $control_plane; do list_containers "$program"; done)"
-}
-
 start_restored_member() {
     if [ -d "$draft/data/member" ]; then
         stop_control_plane # which a reboot may have started

@@ -419,9 +419,8 @@ edit_kubelet_flags() {
     replace_file "$work/flags" "$kubelet_flags"
 }
 
-# A kubelet of another minor version takes the static pods for new ones, and starts them while the old ones
-# still hold their ports. They would crash, and then wait out their back-off.
-clear_way_for_new_pods() {
+# The manifests stay, so `systemctl start kubelet` takes this back.
+stop_control_plane() {
     systemctl stop kubelet
     stop_containers "$(list_containers kube-apiserver)"
     stop_containers "$(for program in $control_plane; do list_containers "$program"; done)"
@@ -461,7 +460,9 @@ configure() {
         ! has_value dropped-flags || edit_kubelet_flags
         ! has_value upgrade || UPDATE=install run_profile install containerd
         systemctl daemon-reload
-        ! has_value new-pods || clear_way_for_new_pods
+        # A kubelet of another minor version takes the static pods for new ones, and starts them while the old
+        # ones still hold their ports. They would crash, and then wait out their back-off.
+        ! has_value new-pods || stop_control_plane
         systemctl restart kubelet
     fi
     remove_files

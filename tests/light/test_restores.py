@@ -193,7 +193,7 @@ def test_data_comes_back_in_place_on_new_control_planes_and_without_a_quorum(kee
     keeper.look_everywhere()
 
 
-def test_a_laptop_restores_in_place_and_onto_a_wiped_host(site, laptop):
+def test_a_laptop_restores_in_place_renews_and_restores_onto_a_wiped_host(site, laptop):
     worker, plane = laptop.boot("worker"), laptop.boot("plane")
     workers = [laptop.admit(worker)]
     laptop.describe_cluster([laptop.admit(plane, bastion=worker)], workers)
@@ -204,6 +204,7 @@ def test_a_laptop_restores_in_place_and_onto_a_wiped_host(site, laptop):
     laptop.run(f"bootstrap-api snapshot restore {CLUSTER}")
     laptop.kubectl("get configmap kept")
 
+    assert "Succeeded" in laptop.run(f"bootstrap-api cluster renew {CLUSTER} 2>&1")
     kubelet = worker.run("pidof kubelet")
     plane.stop()
     plane.start(site.image, "")

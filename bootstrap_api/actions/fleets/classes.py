@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from bootstrap_api import exchange
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.errors import Forbidden
+from bootstrap_api.errors import Forbidden, name_some
 from bootstrap_api.models import (
     ApiObject,
     Cluster,
@@ -57,8 +57,8 @@ def find_users(tx: Transaction, cluster_class: ClusterClass) -> QuerySet[Cluster
 
 
 def name_clusters(names: list[str]) -> str:
-    listed, more = ", ".join(f'"{name}"' for name in names[:_CLUSTERS_NAMED]), len(names) - _CLUSTERS_NAMED
-    return f"Cluster{'s' if names[1:] else ''} {listed}" + (f" and {more} more" if more > 0 else "")
+    listed = name_some((f'"{name}"' for name in names), _CLUSTERS_NAMED)
+    return f"Cluster{'s' if names[1:] else ''} {listed}"
 
 
 def note_topology(tx: Transaction, cluster: Cluster) -> None:

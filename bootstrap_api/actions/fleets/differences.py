@@ -19,6 +19,7 @@ from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.digests import digest_values
 from bootstrap_api.actions.store.lookups import find_config, find_fleet
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import name_some
 from bootstrap_api.models import Cluster, Machine
 from bootstrap_api.models.notes import Applied
 from bootstrap_api.render.inputs import Inputs, Path
@@ -103,8 +104,7 @@ def has_host(machine: Machine) -> bool:
 
 
 def name_fields(fields: list[str]) -> str:
-    more = f" and {len(fields) - _FIELDS_NAMED} more" if len(fields) > _FIELDS_NAMED else ""
-    return ", ".join(fields[:_FIELDS_NAMED]) + more
+    return name_some(fields, _FIELDS_NAMED)
 
 
 def _digest_spec(machine: Machine) -> dict[str, str]:

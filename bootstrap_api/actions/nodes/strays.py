@@ -18,6 +18,7 @@ from bootstrap_api.actions.store.conditions import (
 )
 from bootstrap_api.actions.store.events import record_event
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import name_some
 from bootstrap_api.models import Cluster, Machine, MachinePool
 from bootstrap_api.workload import etcd
 from bootstrap_api.workload.transport import Transport, WorkloadError
@@ -130,5 +131,4 @@ def _explain_strays(cluster: Cluster, nodes: Sequence[str], members: Sequence[st
 
 
 def _quote(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(f'"{name[:64]}"' for name in names[:_NAMED]) + more
+    return name_some((f'"{name[:64]}"' for name in names), _NAMED)

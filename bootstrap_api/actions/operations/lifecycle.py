@@ -13,7 +13,7 @@ from bootstrap_api.actions.store.events import record_event
 from bootstrap_api.actions.store.lookups import find_by_host_name
 from bootstrap_api.actions.store.operations import add_operation, select_operations, wake_operation
 from bootstrap_api.actions.store.transaction import Transaction
-from bootstrap_api.errors import Conflict, Refusal
+from bootstrap_api.errors import Conflict, Refusal, name_some
 from bootstrap_api.models import Cluster, Machine, Operation, Phase, StepStatus
 from bootstrap_api.schema.formats import format_time
 
@@ -237,8 +237,7 @@ def _finish(tx: Transaction, cluster: Cluster, operation: Operation) -> None:
 
 def _announce(tx: Transaction, cluster: Cluster, operation: Operation, happening: str, message: str) -> None:
     """Puts a start or an end into the Cluster's timeline and the audit record, which outlast the object."""
-    machines = operation.spec.get("machines", ())
-    named = ", ".join(machines[:5]) + (f" and {len(machines) - 5} more" if len(machines) > 5 else "")
+    named = name_some(operation.spec.get("machines", ()), 5)
     what = f"{operation.type} of {named or 'Cluster ' + cluster.name}"
     verb = "was cancelled" if happening == Phase.CANCELLED else f"has {happening.lower()}"
     text = f"{operation.title} ({what}) {verb}. {message if message != 'It was cancelled.' else ''}".strip()

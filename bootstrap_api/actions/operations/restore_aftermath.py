@@ -17,6 +17,7 @@ from bootstrap_api.actions.operations.work import Failed, NotYet, Work
 from bootstrap_api.actions.store.events import record_event
 from bootstrap_api.actions.store.lookups import find_config
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import name_some
 from bootstrap_api.models import Cluster, JoinToken, Machine, Operation
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema.formats import parse_version
@@ -26,7 +27,6 @@ from bootstrap_api.workload.transport import WorkloadError
 
 _API_SECONDS = 300
 _KUBELET_SECONDS = 60  # one renews its lease every ten, and may need 45 to give up a dead connection
-_NAMED = 10
 
 
 def _await_api(work: Work) -> None:
@@ -122,7 +122,7 @@ def _match_nodes(work: Work) -> None:
     )
     gone = sorted((found.keys() & plan["given"]["nodes"]) - living - set(map(name_node, machines)))
     if (away or gone) and work.seconds_spent < _KUBELET_SECONDS:
-        raise NotYet(f"These Nodes have yet to report: {_name(away + gone)}.", seconds=1)
+        raise NotYet(f"These Nodes have yet to report: {name_some(away + gone)}.", seconds=1)
     for name, node in found.items():
         if name in gone:
             nodes.delete_node(work.api, node)
@@ -130,7 +130,9 @@ def _match_nodes(work: Work) -> None:
             lift_unless_broken(work.api, {"node": name, "owner": owner})
     if away:
         advice = "Start each host, or restart its kubelet."
-        work.warn("NodesNotBack", f"These Nodes have not reported since the restore: {_name(away)}. {advice}")
+        work.warn(
+            "NodesNotBack", f"These Nodes have not reported since the restore: {name_some(away)}. {advice}"
+        )
     _record_nodes(work, {name: node.uid for name, node in found.items()})
 
 
@@ -158,10 +160,6 @@ def _record_nodes(work: Work, uids: dict[str, str]) -> None:
                 lifecycle.record_node_uid(machine, uid)
                 lifecycle.forget_node_digest(machine)
                 tx.save(machine)
-
-
-def _name(some: list[str]) -> str:
-    return ", ".join(some[:_NAMED]) + (f" and {len(some) - _NAMED} more" if len(some) > _NAMED else "")
 
 
 AWAIT_API = Step("AwaitAPI", _await_api, disturbs=False)

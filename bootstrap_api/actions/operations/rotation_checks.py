@@ -9,7 +9,7 @@ from bootstrap_api.actions.clusters import key_rotation
 from bootstrap_api.actions.clusters.certificates import load_key_pair
 from bootstrap_api.actions.machines.agents import explain_absence, is_managed
 from bootstrap_api.actions.nodes import quorum
-from bootstrap_api.actions.operations.rotation_pods import name_some
+from bootstrap_api.actions.operations.rotation_pods import quote_some
 from bootstrap_api.actions.operations.work import Blocked, Work
 from bootstrap_api.actions.store.conditions import NODES_HAVE_MACHINES, Waiting, find_condition
 from bootstrap_api.actions.store.operations import select_unfinished
@@ -97,7 +97,7 @@ def explain_stray_nodes(work: Work) -> str:
         f"Import them, or run `{names.PROGRAM} machine retire NAME --node --cluster {work.cluster.name}`."
     )
     return (
-        f"The Nodes {name_some(strays)} have no Machine, and would be locked out. {advice}" if strays else ""
+        f"The Nodes {quote_some(strays)} have no Machine, and would be locked out. {advice}" if strays else ""
     )
 
 
@@ -126,7 +126,7 @@ def list_obstacles(work: Work) -> Iterator[str]:
             yield f'Secret "{name}" holds another key than the cluster runs with.'
     health = () if live.has_external_etcd else quorum.read_health(work.api, work.cluster)
     if down := [name for name, is_healthy in health if not is_healthy]:
-        yield f"Every member of etcd is needed. Repair or retire {name_some(down)}."
+        yield f"Every member of etcd is needed. Repair or retire {quote_some(down)}."
 
 
 def _list_foreign_files(live: LiveConfig) -> Iterator[str]:

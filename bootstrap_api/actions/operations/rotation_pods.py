@@ -15,6 +15,7 @@ from bootstrap_api.actions.clusters.certificates import load_key_pair
 from bootstrap_api.actions.operations.rotation_hosts import RENEW_KUBELET
 from bootstrap_api.actions.operations.work import Blocked, NotYet, Work
 from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.errors import name_some
 from bootstrap_api.names import Purpose
 from bootstrap_api.workload import drain, trust
 from bootstrap_api.workload.trust import Client
@@ -26,9 +27,8 @@ _STALL_SECONDS = 300
 _SETTLING_SECONDS = 60  # after that, a missing pod was scaled away, and an unready one is broken
 
 
-def name_some(items: Iterable[object]) -> str:
-    names = sorted(f'"{item}"' for item in items)
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+def quote_some(items: Iterable[object]) -> str:
+    return name_some(sorted(f'"{item}"' for item in items), _NAMED)
 
 
 def describe_chores(work: Work) -> str:
@@ -36,8 +36,8 @@ def describe_chores(work: Work) -> str:
     secrets = trust.list_token_secrets(work.api)
     left = [each.pod for each in trust.list_clients(work.api, secrets) if not each.owner]
     sentences = [
-        left and f"Pods will be restarted, but not {name_some(left)}: restart those that call the API.",
-        secrets and f"The Secrets {name_some(secrets)} will get new tokens, which ends any copy of the old.",
+        left and f"Pods will be restarted, but not {quote_some(left)}: restart those that call the API.",
+        secrets and f"The Secrets {quote_some(secrets)} will get new tokens, which ends any copy of the old.",
     ]
     return " ".join(each for each in sentences if each)
 
@@ -52,12 +52,12 @@ def renew_tokens(work: Work) -> None:
     key_id = pki.find_token_key_id(read_signer(work, Purpose.SERVICE_ACCOUNT))
     old = [each for each in trust.list_token_secrets(work.api) if each.key_id != key_id]
     if frozen := [each for each in old if each.is_immutable and each.key_id is not None]:
-        raise Blocked(f"The tokens in the immutable Secrets {name_some(frozen)} would end. Make those anew.")
+        raise Blocked(f"The tokens in the immutable Secrets {quote_some(frozen)} would end. Make those anew.")
     if old := [each for each in old if not each.is_immutable]:
         for secret in (each for each in old if each.key_id is not None):
             trust.clear_token(work.api, secret)
         wait = Blocked if work.seconds_spent > _STALL_SECONDS else NotYet
-        raise wait(f"The controller manager has yet to put new tokens into {name_some(old)}.", seconds=1)
+        raise wait(f"The controller manager has yet to put new tokens into {quote_some(old)}.", seconds=1)
 
 
 def await_spared_pods(work: Work) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -28,7 +29,8 @@ def test_up_goes_on_after_accidents_prunes_and_hands_over_to_a_standing_service(
     assert "becomes a control plane" in laptop.up("--dry-run") and not laptop.data.exists()
     assert not plane.path("/var/lib/bootstrap-api").exists()
 
-    interrupt_and_lose_the_connection(laptop, worker, plane)
+    lose_the_connection_and_fail_at_init(laptop, worker, plane)
+    interrupt_and_fail_at_a_command(laptop, worker, plane)
     assert laptop.list_nodes().keys() == {"plane", "worker"}
     check_that_an_idle_up_restarts_nothing(laptop, worker, plane)
 
@@ -39,32 +41,44 @@ def test_up_goes_on_after_accidents_prunes_and_hands_over_to_a_standing_service(
     serve_the_folder(site, laptop)
 
 
-def interrupt_and_lose_the_connection(laptop, worker, plane):
+def has_printed(host, text):
+    with suppress(FileNotFoundError):
+        return text in host.path("/var/lib/bootstrap-api/up/output").read_text()
+
+
+def lose_the_connection_and_fail_at_init(laptop, worker, plane):
     with laptop.edit(FILE) as objects:
         commands = ["echo >>/root/tries", "test -e /root/mended"]
         objects["KubeadmConfigTemplate"]["spec"]["template"]["spec"]["preKubeadmCommands"] = commands
+        too_short = {"timeouts": {"controlPlaneComponentHealthCheckSeconds": 1}}
+        objects["KubeadmControlPlane"]["spec"]["kubeadmConfigSpec"]["initConfiguration"] = too_short
 
-    def has_printed(host, text):
-        output = host.path("/var/lib/bootstrap-api/up/output")
-        return output.exists() and text in output.read_text()
-
-    with laptop.start(f"exec {UP}", start_new_session=True, stderr=subprocess.PIPE, text=True) as first:
-        until(lambda: has_printed(worker, "profile/install"), "the worker to install", PATIENCE)
+    with laptop.start(UP, stderr=subprocess.PIPE, text=True) as first:
+        until(lambda: has_printed(worker, "profile/install") or first.poll(), "the worker", PATIENCE)
         assert "denied" in worker.run("runuser -u debian ls /run/bootstrap-api-forwards", check=False)
         assert "/boot/" not in worker.run("ps axww | grep -v 'grep'")
         laptop.cut_connections()
-        until(lambda: has_printed(plane, "[init] Using"), "kubeadm init", PATIENCE)
-        assert has_printed(worker, "profile/containerd"), "hosts are prepared side by side"
-        os.killpg(first.pid, signal.SIGINT)
-        assert "Run this again" in first.communicate()[1] and first.returncode == 1
+        assert "The boot failed at kubeadm" in first.communicate()[1] and first.returncode == 1
+    assert has_printed(worker, "profile/containerd"), "a worker is prepared before there is a cluster"
+    with laptop.edit(FILE) as objects:
+        del objects["KubeadmControlPlane"]["spec"]["kubeadmConfigSpec"]["initConfiguration"]
+
+
+def interrupt_and_fail_at_a_command(laptop, worker, plane):
+    with laptop.start(f"exec {UP}", start_new_session=True, stderr=subprocess.PIPE, text=True) as second:
+        until(lambda: not has_printed(plane, "[init] Using") or second.poll(), "a new start", PATIENCE)
+        until(lambda: has_printed(plane, "[init] Using") or second.poll(), "kubeadm init", PATIENCE)
+        os.killpg(second.pid, signal.SIGINT)
+        assert "Run this again" in second.communicate()[1] and second.returncode == 1
     until(lambda: has_printed(plane, "initialized successfully"), "kubeadm init to go on alone", PATIENCE)
+    before = plane.read("/etc/kubernetes/admin.conf")
 
     assert "preKubeadmCommands[1]" in laptop.up(expect=1)
     assert laptop.list_nodes().keys() == {"plane"}
     worker.run("touch /root/mended")
     assert "tried again" in laptop.up()
     assert worker.read("/root/tries") == "\n\n"
-    assert plane.read("/var/lib/bootstrap-api/up/output").count("[init] Using") == 1
+    assert plane.read("/etc/kubernetes/admin.conf") == before, "kubeadm init has not run again"
 
 
 def check_that_an_idle_up_restarts_nothing(laptop, *hosts):

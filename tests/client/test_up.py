@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,7 +12,9 @@ from bootstrap_api.client.inventory import Inventory, Member
 from bootstrap_api.client.kubeconfig import read_kubeconfig
 from bootstrap_api.client.service import Service
 from bootstrap_api.client.up.manifests import keep_replicas, read_wanted
+from bootstrap_api.client.up.pruning import check_prunable
 from bootstrap_api.client.up.verdicts import FAILED, SLOW, STUCK, judge_cluster
+from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Cluster
 from tests.clients import VERSION
 
@@ -46,7 +49,7 @@ def test_what_cannot_work_is_refused_with_nothing_stored(run, documents):
         return run("up demo.yaml", 1).stderr
 
     unknown = refusal(documents)
-    assert "no control plane" in unknown and unknown.count("host key is not known") == 3
+    assert "Nothing was changed" in unknown and unknown.count("host key is not known") == 3
     assert "hold 0 Clusters" in refusal(without(documents, "Cluster"))
     assert "No Host" in refusal(without(documents, "Host"))
     assert "do not hold" in refusal(without(documents, "MachineDeployment"))
@@ -73,7 +76,7 @@ def member(fleet="MachineDeployment/md", *, joined=True, **unmet):
     types = ("NodeReady", "UpToDate", "AgentConnected")
     conditions = [{"type": t, "status": str(t not in unmet), "message": unmet.get(t, "")} for t in types]
     status = {"conditions": conditions, **({"nodeRef": {}} if joined else {})}
-    return Member({"spec": {"from": fleet}}, {"status": status})
+    return Member({"metadata": {"name": "a"}, "spec": {"from": fleet, "ssh": "root@a"}}, {"status": status})
 
 
 def judge(hosts, states=None, failures=None, busy=(), phase=None, *, is_up=True):
@@ -109,3 +112,20 @@ def test_it_waits_for_what_can_still_come():
     assert judge(behind, failures={"a": "no SSH"}, phase="Blocked").patience == STUCK
     assert judge(behind, phase="Failed").patience == FAILED
     assert "no network plugin" in judge({"a": member(NodeReady="reason:NetworkPluginNotReady")}).lacking[0]
+
+
+def test_pruning_spares_the_control_plane_and_forgets_no_node_that_it_cannot_reset():
+    def check(left, looks):
+        inventory = Inventory({"metadata": {"name": "demo"}}, {"a": left})
+        check_prunable(Service(None), inventory, [left], looks)
+
+    found, worker = {"a": SimpleNamespace(machine_id="1")}, member()
+    check(worker, found)
+    check(member(joined=False), {})
+    with pytest.raises(Refusal, match="none of the control planes"):
+        check(member("KubeadmControlPlane/kcp"), found)
+    with pytest.raises(Refusal, match="cannot be reached"):
+        check(worker, {})
+    worker.machine["status"]["nodeInfo"] = {"machineID": "2"}
+    with pytest.raises(Refusal, match="is another host now"):
+        check(worker, found)

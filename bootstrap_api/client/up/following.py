@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bootstrap_api.client.inventory import Inventory, Member
@@ -84,7 +84,15 @@ class Follower:
         ]
         has_addons = bool(self.wanted.list("ClusterResourceSet"))
         failures = dict(self.failures)  # which threads add to
-        return judge_cluster({**state, "operations": operations}, inventory, failures, busy, has_addons)
+        # A Host that has left the files is not started, so it counts only if it runs.
+        hosts = {
+            name: each
+            for name, each in inventory.hosts.items()
+            if each.has_joined or name in self.wanted.hosts
+        }
+        return judge_cluster(
+            {**state, "operations": operations}, replace(inventory, hosts=hosts), failures, busy, has_addons
+        )
 
     def _ask(self) -> Json:
         query = {"cluster": self.wanted.name, "all": True}

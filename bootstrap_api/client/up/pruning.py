@@ -5,7 +5,7 @@ A Host is deleted last, so that a later `up --prune` goes on where an earlier on
 
 from collections.abc import Mapping, Sequence
 
-from bootstrap_api.client.inventory import OWN_API, Member
+from bootstrap_api.client.inventory import OWN_API, Inventory, Member
 from bootstrap_api.client.operations import wait_for_operation
 from bootstrap_api.client.output import tell, warn
 from bootstrap_api.client.service import Refused, Service
@@ -15,11 +15,17 @@ from bootstrap_api.errors import Refusal
 from bootstrap_api.names import PROGRAM
 
 
-def check_prunable(service: Service, cluster: str, left: Sequence[Member], looks: Mapping[str, Look]) -> None:
+def check_prunable(
+    service: Service, inventory: Inventory, left: Sequence[Member], looks: Mapping[str, Look]
+) -> None:
     """Refuses a node that could not be reset: it would keep its keys, and nothing would remember it."""
+    planes = {name for name, each in inventory.hosts.items() if each.is_control_plane and each.has_joined}
+    if planes and planes <= {member.name for member in left}:
+        raise Refusal("Nothing was changed, since the files hold none of the control planes that run.")
     for member in left:
         look, known = looks.get(member.name), member.status.get("nodeInfo", {}).get("machineID")
         if member.has_joined and not (look and known in (None, "", look.machine_id)):
+            cluster = inventory.cluster["metadata"]["name"]
             retire = f"{PROGRAM} machine retire {member.name} --cluster {cluster} --force{service.options}"
             cause = "is another host now" if look else "cannot be reached"
             raise Refusal(

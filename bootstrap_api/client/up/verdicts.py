@@ -55,12 +55,13 @@ def judge_cluster(
     phases = {each["phase"] for each in state["operations"]}
 
     patience = max((patience for patience, _ in lacks), default=SLOW)
-    if "Failed" in phases and phases == {"Failed"} and not busy:
+    if phases == {"Failed"} and not busy:
         patience = FAILED
     elif any(note["reason"] == "Paused" for note in state["notes"]) and lacks:
         patience, lacks = STUCK, [(STUCK, "The Cluster is paused."), *lacks]
     elif "Blocked" in phases and "Running" not in phases and not busy:
-        patience = STUCK if has_failure else SLOW  # the others wait for that one
+        needs_person = any("operation continue" in each["message"] for each in state["operations"])
+        patience = STUCK if has_failure or needs_person else SLOW  # the others wait for that one
     lines = [f"  {'  ' * bool(n)}{line}" for _, text in lacks for n, line in enumerate(text.splitlines())]
     return Verdict(lines, patience, is_at_work=bool(busy or phases - {"Failed"}))
 
@@ -73,6 +74,9 @@ def _judge_host(
         return STUCK * 4 if state == "stuck" else SLOW, message or "Its script is running."
     if state == "failed" or failure:
         return FAILED, message if state == "failed" else str(failure)
+    for condition in member.host.get("status", {}).get("conditions", ()):
+        if condition["reason"] == "FleetChanged":
+            return STUCK, condition["message"]
     if not member.has_joined or state == "stuck":
         return STUCK if state in ("", "stuck") else SLOW, message
     for type_ in ("NodeReady", "AgentConnected", "UpToDate"):

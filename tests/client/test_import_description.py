@@ -207,7 +207,7 @@ def test_an_addon_that_was_removed_is_not_brought_back(run, clean):
 
 def test_a_folder_of_network_plugins_that_is_only_debians_default_is_kept(run, clean):
     for name in ("containerd", "containerd-default"):
-        clean.worker.said[name] += "[cni]\nbin_dir = '/usr/lib/cni'\n"
+        clean.worker.said[name] += "[plugins.'io.containerd.grpc.v1.cri'.cni]\nbin_dir = '/usr/lib/cni'\n"
     assert CONTAINERD in list_files(run(IMPORT), WORKERS)
 
 

@@ -35,7 +35,8 @@ def list_own_settings(host: HostFacts, image_repository: str) -> list[str]:
             f"{image_repository}/pause:"
         )
         is_usual = value == usual[path] if path in usual else not value
-        is_usual &= path[-1] != "bin_dir"  # Debian's build has another default than the profile
+        # The profile sets this for containerd 1, and Debian's build has another default.
+        is_usual &= path[-3:] != ("io.containerd.grpc.v1.cri", "cni", "bin_dir")
         if not (is_usual or is_pause or _AS_THE_PROFILE.fullmatch(f"{path[-1]}={value}")):
             names.append(path[-1])
     return list(dict.fromkeys(names))

@@ -44,6 +44,7 @@ survey_host() {
     say machine-id cat /etc/machine-id
     say boot-id cat /proc/sys/kernel/random/boot_id
     say kubelet-arguments read_process kubelet cmdline
+    say virtual-ip systemctl is-enabled bootstrap-api-virtual-ip
     say proxies list_proxies
     say kubelet-package find_package kubelet
     say containerd containerd config dump

@@ -24,6 +24,7 @@ from tests.client.hand_made import (
     edit_pod,
     list_files,
     list_losses,
+    make_keys,
     read,
     read_config,
 )
@@ -70,6 +71,10 @@ def tell(name, text):
     return lambda made: made.plane.said.update({name: text})
 
 
+def add_many(folder):
+    return lambda made: made.plane.files.update({f"{folder}/{number}": "" for number in range(100)})
+
+
 def edit_addon(made):
     entry = {"manager": "kubectl-edit", "fieldsV1": {"f:spec": {"f:template": {}}}}
     made.find("coredns", DEPLOYMENTS)["metadata"]["managedFields"].append(entry)
@@ -95,6 +100,7 @@ def edit_addon(made):
         (add_file(SOURCE, "# deb https://pkgs.k8s.io/core:/stable:/v1.33/deb/ /"), "was not found"),
         (tell("kubeadm-errors", "unknown flag"), "kubeadm could not show them: unknown flag"),
         (tell("kubelet-arguments", "kubelet\n--root-dir=/s3cr3t"), "--root-dir from a file that its package"),
+        (add_many("/etc/containerd/certs.d"), "certs.d has over 100 files"),
         (tell("proxies", "HTTPS_PROXY"), "containerd has a proxy"),
         (tell("kubelet-package", ""), "install: binaries"),
         (tell("kubelet-arguments", "kubelet\n--config\n/etc/own.yaml"), "reads /etc/own.yaml"),
@@ -221,3 +227,14 @@ def test_patches_and_eviction_that_is_turned_off_are_carried(run, clean):
         "/etc/kubernetes/patches/etcd+json.json"
     ]
     assert read_config(result)["joinConfiguration"]["patches"] == {"directory": "/etc/kubernetes/patches"}
+
+
+def test_control_planes_with_different_keys_are_refused(run, clean):
+    other = clean.clone(clean.plane, "cp-1")
+    other.files |= {path: text for path, text in make_keys()[1].items() if "/sa." in path}
+    assert "differ in /etc/kubernetes/pki/sa.pub" in run(IMPORT, expect=1).stderr
+
+
+def test_a_virtual_ip_that_an_earlier_store_has_set_up_is_kept(run, clean):
+    clean.plane.said["virtual-ip"] = "enabled"
+    assert read(run(IMPORT))["Cluster/demo"]["metadata"]["annotations"]["bootstrap-api/virtual-ip"] == "true"

@@ -68,7 +68,7 @@ def make_by_hand(laptop):
     """Returns a control plane, a plain worker and one with settings of its own."""
     hosts, cluster = list(map(laptop.boot, ("cp-0", "plain", "tuned"))), ByHand(laptop.site, OLD_VERSION)
     for host in hosts:
-        laptop.admit(host, "debian")
+        laptop.run(f"ssh {laptop.admit(host, 'debian')} sudo true")  # whose first use leaves a file
     list(ThreadPoolExecutor().map(cluster.install, hosts))
     plane, plain, tuned = hosts
     for path, text in CONTROL_PLANE_FILES.items():

@@ -76,6 +76,7 @@ class Description:
                 else parse_endpoint(facts.proxy_server or facts.server)
             )
             self.advice.add("kubeadm-config has no controlPlaneEndpoint, so no other control plane can join.")
+        plan.virtual_ip = any(host.said.get("virtual-ip") == "enabled" for host in facts.control_planes)
         text = facts.read("kubeadm-config", "ClusterConfiguration")
         # What this leaves behind stays in kubeadm-config, so it is not lost.
         take_over(read_kubeadm(parse_file("kubeadm-config", text.encode())), plan)
@@ -121,7 +122,8 @@ class Description:
         ):
             plan.control_planes += 1
             self.advice.add(
-                "etcd needs an odd number of control planes, so the fleet has a free Machine too."
+                "etcd needs an odd number of control planes, so the fleet has a free Machine too. `wait` "
+                "ends only once that has a host."
             )
         for host in hosts:
             if (runs := self._settings[host.name].version) != read_release(plan.version):

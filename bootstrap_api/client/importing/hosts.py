@@ -1,6 +1,7 @@
 """What one host has of its own, in the terms of a config and a profile."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from bootstrap_api.schema.nodes import Object
 _FLAG_OF_ONE_HOST = re.compile(r"--(node-ip|provider-id|hostname-override|address)=([^\s\"']+)")
 _ANY_ADDRESS = ("0.0.0.0", "::", "127.0.0.1")
 _MOST_IN_A_FOLDER = 100
+_NOT_OWN = re.compile(r"/(10-kubeadm|bootstrap-api-\w+|00-profile)\.conf$|/kubeletconfiguration-profile\+")
 # A file is printed only if it is known to be one of these, and has nothing that looks like a credential.
 _PRINTED_PATH = re.compile(r"/etc/(containerd/.*\.toml|(default|sysconfig)/kubelet|systemd/.*\.conf)")
 _PRINTED_KIND = re.compile(
@@ -62,19 +64,18 @@ def describe_host(facts: ClusterFacts, host: HostFacts, losses: Notes, advice: N
     settings.profile = _describe_installation(host, losses)
     if not host.ssh:
         return settings
-    paths = [*kubelet.list_files(host), *host.list_files(runtime.MIRRORS)]
-    paths += [path for path in host.list_files(PATCHES) if "/kubeletconfiguration-profile" not in path]
+    named, paths = [*kubelet.list_own_paths(host), runtime.MIRRORS, PATCHES], []
     repository = facts.kubeadm_config.get("imageRepository") or "registry.k8s.io"
     if runtime.runs_containerd(host) and (own := runtime.list_own_settings(host, repository)):
-        paths += runtime.list_config_files(host)
+        named, paths = [*named, runtime.MORE_CONFIG], [runtime.CONFIG]
         advice.add(
             f"containerd has its own {', '.join(own)}. So the manifests have {runtime.CONFIG}, and the "
             "profile leaves that file alone, with its pause image.",
             host,
         )
     if host.is_control_plane:
-        paths += _list_control_plane_files(facts, host, losses)
-    for path in dict.fromkeys(paths):
+        named += static_pods.list_named_files(facts, host)
+    for path in dict.fromkeys([*paths, *_list_files(facts, host, named, losses)]):
         file = host.files.get(path, HostFile(b"# containerd runs with its defaults.\n"))
         if file.content is None:
             losses.add(f"{path} is over 256 KiB. It stays as it is, and a new host does not get it.", host)
@@ -110,14 +111,16 @@ def _describe_installation(host: HostFacts, losses: Notes) -> Object:
     return {"mirrors": mirrors} if (mirrors := sources.describe_mirrors(host, losses)) else {}
 
 
-def _list_control_plane_files(facts: ClusterFacts, host: HostFacts, losses: Notes) -> list[str]:
+def _list_files(facts: ClusterFacts, host: HostFacts, named: Sequence[str], losses: Notes) -> list[str]:
+    """Returns the files at and under these paths, except the keys and what kubeadm or a profile makes."""
     paths = []
-    for named in static_pods.list_named_files(facts, host):
-        if len(found := host.list_files(named)) > _MOST_IN_A_FOLDER:
-            losses.add(f"{named} has over {_MOST_IN_A_FOLDER} files. A new host does not get them.", host)
+    for each in named:
+        if len(found := host.list_files(each)) > _MOST_IN_A_FOLDER:
+            losses.add(f"{each} has over {_MOST_IN_A_FOLDER} files. A new host does not get them.", host)
         else:
             paths += found
-    return [path for path in paths if path not in list_key_files(facts) and not is_made_by_kubeadm(path)]
+    keys = list_key_files(facts)
+    return [path for path in paths if not (path in keys or is_made_by_kubeadm(path) or _NOT_OWN.search(path))]
 
 
 def _may_be_printed(path: str, file: HostFile) -> bool:

@@ -40,6 +40,13 @@ def read_keys(facts: ClusterFacts, losses: Notes) -> dict[Purpose, KeyPair]:
             pki.check_key_pair(pair, is_ca=purpose not in (Purpose.SERVICE_ACCOUNT, Purpose.ETCD_CLIENT))
         except pki.UnusableKeyPair as error:
             raise Refusal(f"{paths.certificate} cannot be used: {error}.") from None
+        others = [
+            each.certificate for each in found if each.certificate and purpose is not Purpose.ETCD_CLIENT
+        ]
+        if not all(pki.have_one_key(other, pair.certificate) for other in others):
+            raise Refusal(
+                f"The control planes differ in {paths.certificate}. Give all of them one key first."
+            )
         if paths.key and not pair.key:
             losses.add(
                 f"No control plane has {paths.key}. Without that key no control plane can join, and the "

@@ -61,13 +61,10 @@ def list_named_files(host: HostFacts) -> list[str]:
     return [flags[name] for name in _FLAGS_OF_FILES if flags.get(name, "").startswith("/")]
 
 
-def list_files(host: HostFacts) -> list[str]:
-    """Returns the files with more of its flags and settings, except the packages' and a profile's own."""
+def list_own_paths(host: HostFacts) -> list[str]:
+    """Returns the files and folders with more of its flags and settings."""
     paths = [path for path in _ENVIRONMENTS if re.search(r"""(?m)^\s*\w+=["']?[^\s"']""", host.read(path))]
-    paths += [path for folder in (_UNITS, *list_named_files(host)) for path in host.list_files(folder)]
-    return [
-        path for path in paths if not re.search(r"/(10-kubeadm|bootstrap-api-\w+|00-profile)\.conf$", path)
-    ]
+    return [*paths, _UNITS, *list_named_files(host)]
 
 
 def find_socket(host: HostFacts) -> str:

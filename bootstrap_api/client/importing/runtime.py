@@ -6,7 +6,8 @@ import tomllib
 from bootstrap_api.client.importing.facts import HostFacts
 from bootstrap_api.client.importing.kubelet import flatten
 
-CONFIG, MIRRORS, _MORE = "/etc/containerd/config.toml", "/etc/containerd/certs.d", "/etc/containerd/conf.d"
+CONFIG, MORE_CONFIG = "/etc/containerd/config.toml", "/etc/containerd/conf.d"
+MIRRORS = "/etc/containerd/certs.d"
 
 # The settings that the profile writes too, or that say nothing about how containerd runs.
 _AS_THE_PROFILE = re.compile(
@@ -40,7 +41,3 @@ def list_own_settings(host: HostFacts, image_repository: str) -> list[str]:
         if not (is_usual or is_pause or _AS_THE_PROFILE.fullmatch(f"{path[-1]}={value}")):
             names.append(path[-1])
     return list(dict.fromkeys(names))
-
-
-def list_config_files(host: HostFacts) -> list[str]:
-    return [CONFIG, *host.list_files(_MORE)]

@@ -220,7 +220,7 @@ def test_keys_that_a_request_had_no_time_for_are_due_at_once(api, monkeypatch):
     generate = certificates.generate_key_pair
 
     def use_up_the_time(*arguments):
-        monkeypatch.setattr(write, "time", SimpleNamespace(monotonic=lambda: math.inf))
+        monkeypatch.setattr(write, "time", SimpleNamespace(monotonic=lambda: math.inf, thread_time=float))
         return generate(*arguments)
 
     documents = [

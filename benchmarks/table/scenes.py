@@ -26,6 +26,7 @@ from tests.clients import (
     worker_fleet,
     workers_template,
 )
+from tests.e2e.service import until
 from tests.hosts.racks import BOOT_URL, host
 from tests.snapshots import SNAPSHOTS, Members
 from tests.topology import classes
@@ -186,7 +187,8 @@ def join_machines(bench: Bench, size: int) -> None:
     workload.report_node("node")
     bench.await_rows("machine", 1, "node_state = 'Ready'")
     # Observing has a benchmark of its own, and would find the copies' Nodes missing.
-    bench.sql("UPDATE bootstrap_api_job SET paused_until = '2999-01-01 00:00:00' WHERE subject = 'observing'")
+    pause = "SET paused_until = '2999-01-01 00:00:00' WHERE subject = 'observing' AND leased_until IS NULL"
+    until(lambda: bench.sql(f"UPDATE bootstrap_api_job {pause}").rowcount, "the observation's end")
     name = claim["machine"]["metadata"]["name"]
     numbered = {
         column: f"{column} || '-' || n" for column in ("config_name", "host", "node_name", "last_node_uid")

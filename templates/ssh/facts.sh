@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # facts HOST URL  Prints what the checks before the first change need, as lines of a key and a value.
 # The arguments are the endpoint's. It changes nothing, and asks little of a host that is a node.
-# The client adds os_release and package_manager from profile/prepare.sh.
+# The client adds host.sh, and os_release and package_manager from profile/prepare.sh.
 
 fact() {
     key=$1
@@ -49,7 +49,12 @@ facts() {
     fact boot cat /proc/sys/kernel/random/boot_id
     fact address list_addresses
     [ ! -e /var/lib/bootstrap-api/up/host ] || echo has mark
-    [ ! -e /etc/kubernetes/kubelet.conf ] || return 0
+    [ -z "$1" ] || timeout 5 getent ahosts -- "$1" | awk '{ print "endpoint", $1 }'
+    if [ -e /etc/kubernetes/kubelet.conf ]; then
+        fact ca sed -n 's/^ *certificate-authority-data: *//p' /etc/kubernetes/kubelet.conf
+        fact kubelet sed -n '/-BEGIN CERT/,/-END/p' /var/lib/kubelet/pki/kubelet-client-current.pem
+        return
+    fi
     [ ! -d /run/systemd/system ] || echo has systemd
     for program in curl apt-get dnf kubeadm kubelet; do
         ! command -v "$program" >/dev/null || echo has "$program"
@@ -61,8 +66,7 @@ facts() {
     fact room find_room
     fact main_address list_main_addresses
     fact port list_ports
-    [ -z "$(find /var/lib/etcd/ -mindepth 1 -maxdepth 1 ! -name lost+found 2>/dev/null)" ] || echo has etcd-data
+    ! has_etcd_data || echo has etcd-data
     [ -n "$1" ] || return 0
-    timeout 5 getent ahosts -- "$1" | awk '{ print "endpoint", $1 }'
     ! command -v curl >/dev/null || fact probe probe "$2"
 }

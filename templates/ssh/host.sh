@@ -4,6 +4,7 @@
 
 state=/var/lib/bootstrap-api/up
 work=/run/bootstrap-api-up
+etcd_pod=/etc/kubernetes/manifests/etcd.yaml
 unit=bootstrap-api-up
 node=/etc/kubernetes/kubelet.conf
 uid=''
@@ -24,11 +25,20 @@ mark() {
     echo "$uid" >"$state/host"
 }
 
+mark_if_node() {
+    [ ! -e "$node" ] || mark
+}
+
+has_etcd_data() {
+    [ -n "$(find /var/lib/etcd/ -mindepth 1 -maxdepth 1 ! -name lost+found 2>/dev/null)" ]
+}
+
 is_running() {
     systemctl --quiet is-active "$unit"
 }
 
-# Prints how the last run went. One that a reboot has cut short has failed.
+# Prints how the last run went. One that a reboot has cut short has failed, and one that fails late has
+# got through kubeadm.
 describe_run() {
     if is_running; then
         echo running
@@ -36,6 +46,8 @@ describe_run() {
         echo none
     elif [ "$(cat "$state/status" 2>/dev/null)" = 0 ]; then
         echo succeeded
+    elif [ -e "$node" ] && [ -e "$state/joined" ]; then
+        echo failed-late
     else
         echo failed
     fi
@@ -59,6 +71,7 @@ install_curl() {
 start() {
     ! is_running || return 0
     [ ! -e "$node" ] || fail "This host is a node already. To join it anew, run \`kubeadm reset\` there."
+    is_marked || ! has_etcd_data || { mark && : >"$state/had-etcd-data"; }
     mark
     umask 077
     mkdir -p "$work"
@@ -68,10 +81,11 @@ start() {
 /bin/sh $work/script >>$state/output 2>&1
 status=\$?
 cksum $node >$state/node 2>/dev/null
+[ ! -e $node ] || cp /run/cluster-api/bootstrap-success.complete $state/joined 2>/dev/null
 echo \$status >$state/status
 rm -r $work
 END
-    rm -f "$state/status" "$state/node"
+    rm -f "$state/status" "$state/node" "$state/joined"
     : >"$state/output"
     # As under cloud-init, a daemon that the config's commands start stays.
     systemd-run --quiet --collect --unit "$unit" --property KillMode=process \
@@ -87,6 +101,11 @@ follow() {
         fail "$(sed -n 's/^bootstrap-api: //p' "$state/output" | tail -n 1) (The whole output is in $state/output.)"
 }
 
+# Without a pod of etcd this phase empties /var/lib/etcd, which may be that of an etcd outside the cluster.
+list_skipped_phases() {
+    if [ ! -e "$etcd_pod" ] || [ -e "$state/had-etcd-data" ]; then echo remove-etcd-member; fi
+}
+
 # Takes Kubernetes' state and the agent off the host. The packages and their settings stay.
 wipe() {
     for each in "$unit" bootstrap-api-agent bootstrap-api-step bootstrap-api-virtual-ip; do
@@ -95,7 +114,8 @@ wipe() {
     done
     if command -v kubeadm >/dev/null; then
         # The service has seen to etcd's members. With a kubeconfig, kubeadm would wait for the cluster.
-        said=$(kubeadm reset --force --kubeconfig "$work/none" 2>&1) || fail "kubeadm reset failed: $said"
+        said=$(kubeadm reset --force --kubeconfig "$work/none" --skip-phases "$(list_skipped_phases)" 2>&1) ||
+            fail "kubeadm reset failed: $said"
     fi
     rm -rf /etc/systemd/system/bootstrap-api-agent.service /etc/bootstrap-api/agent /etc/bootstrap-api/url \
         /var/lib/bootstrap-api/agent /run/kubeadm /run/bootstrap-api "$work" "$state/output"

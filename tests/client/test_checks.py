@@ -10,6 +10,7 @@ import pytest
 from bootstrap_api.client.checks.facts import Facts, write_facts_script
 from bootstrap_api.client.checks.findings import check_hosts
 from bootstrap_api.client.checks.needs import Candidate, Needs, read_needs
+from bootstrap_api.client.up.hosts import read_functions
 from tests.e2e.conftest import require_programs
 
 GIB = 1 << 20  # in KiB
@@ -144,12 +145,10 @@ def test_hosts_of_one_name_pass_if_the_config_names_their_nodes():
 
 def test_a_node_passes_only_if_it_is_this_clusters_own():
     broken = {"cpus": 1, "clock": 0, "has": [], "port": ["280A"]}
-    moved = replace(joined(make(12)), machine_id="another", facts=make(13).facts)
     half = replace(make(22, **broken), is_node=True, is_begun=True)
 
     assert_starts(
-        check(joined(make(11, **broken)), moved, replace(make(21), is_node=True), half, is_up=True),
-        'h12: root@12 is "node-13", and not Node "node-12"',
+        check(joined(make(11, **broken)), replace(make(21), is_node=True), half, is_up=True),
         "h21: It is a node of another cluster. To keep that cluster, run `bootstrap-api import",
     )
     assert_starts(check(replace(make(21, has="mark"), is_node=True)), "h21: `up` has made it a node of")
@@ -204,7 +203,7 @@ def test_the_script_tells_a_port_that_listens_from_one_that_refuses():
         script = write_facts_script({"host": "127.0.0.1", "port": server.getsockname()[1]})
 
         def ask():
-            whole = f'fail() {{ echo "$*" >&2; exit 1; }}\n{script.replace("--max-time 6", "--max-time 0.5")}'
+            whole = read_functions() + script.replace("--max-time 6", "--max-time 0.5")
             return Facts(subprocess.check_output(["sh", "-e"], input=whole, text=True), time.time() - 60)
 
         closed, port = ask(), f"{server.getsockname()[1]:04X}"

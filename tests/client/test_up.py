@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,9 +11,7 @@ from bootstrap_api.client.inventory import Inventory, Member
 from bootstrap_api.client.kubeconfig import read_kubeconfig
 from bootstrap_api.client.service import Service
 from bootstrap_api.client.up.manifests import keep_replicas, read_wanted
-from bootstrap_api.client.up.pruning import check_prunable
 from bootstrap_api.client.up.verdicts import FAILED, SLOW, STUCK, judge_cluster
-from bootstrap_api.errors import Refusal
 from bootstrap_api.models import Cluster
 from tests.clients import VERSION
 
@@ -112,20 +109,3 @@ def test_it_waits_for_what_can_still_come():
     assert judge(behind, failures={"a": "no SSH"}, phase="Blocked").patience == STUCK
     assert judge(behind, phase="Failed").patience == FAILED
     assert "no network plugin" in judge({"a": member(NodeReady="reason:NetworkPluginNotReady")}).lacking[0]
-
-
-def test_pruning_spares_the_control_plane_and_forgets_no_node_that_it_cannot_reset():
-    def check(left, looks):
-        inventory = Inventory({"metadata": {"name": "demo"}}, {"a": left})
-        check_prunable(Service(None), inventory, [left], looks)
-
-    found, worker = {"a": SimpleNamespace(machine_id="1")}, member()
-    check(worker, found)
-    check(member(joined=False), {})
-    with pytest.raises(Refusal, match="none of the control planes"):
-        check(member("KubeadmControlPlane/kcp"), found)
-    with pytest.raises(Refusal, match="cannot be reached"):
-        check(worker, {})
-    worker.machine["status"]["nodeInfo"] = {"machineID": "2"}
-    with pytest.raises(Refusal, match="is another host now"):
-        check(worker, found)

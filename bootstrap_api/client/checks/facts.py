@@ -19,7 +19,7 @@ _FROM_PROFILE = re.compile(r"(?ms)^(?:os_release|package_manager)\(\) \{\n.*?^\}
 
 
 def write_facts_script(endpoint: Object) -> str:
-    """Returns lines to add to a script that defines `fail`."""
+    """Returns lines to add to host.sh."""
     own = (files("bootstrap_api") / "templates/ssh/facts.sh").read_text("ascii")
     call = ["facts", endpoint.get("host", "").strip("[]"), f"https://{format_endpoint(endpoint)}/livez"]
     return "".join([*_FROM_PROFILE.findall(read_template("prepare.sh")), own, shlex.join(call), "\n"])
@@ -42,6 +42,9 @@ class Facts:
 
     def text(self, key: str) -> str:
         return " ".join(self._values[key])
+
+    def lines(self, key: str) -> str:
+        return "\n".join(self._values[key])
 
     def number(self, key: str) -> int | None:
         return int(text) if (text := self.text(key)).isdecimal() else None

@@ -18,9 +18,7 @@ _KUBELET_PORT, _PLANE_PORTS, _ETCD_PORTS = 10250, (10257, 10259), (2379, 2380)
 
 
 def check_host(host: Candidate, cluster: Json) -> Iterator[str]:
-    if host.has_joined:
-        yield from _check_identity(host)
-    elif not host.is_node:
+    if not (host.has_joined or host.is_node):
         yield from _check_system(host)
         yield from _check_size(host)
         if host.is_new:
@@ -33,12 +31,6 @@ def check_host(host: Candidate, cluster: Json) -> Iterator[str]:
                 "computer's, and certificates depend on both. Run `timedatectl set-ntp true` "
                 "on the one that is wrong."
             )
-
-
-def _check_identity(host: Candidate) -> Iterator[str]:
-    known, name = section(host.machine, "nodeInfo").get("machineID"), host.facts.text("name").lower()
-    if host.is_node and known and known != host.machine_id and name != host.node_name:
-        yield f'{host.destination} is "{name}", and not Node "{host.node_name}". Correct the destination.'
 
 
 def _check_system(host: Candidate) -> Iterator[str]:

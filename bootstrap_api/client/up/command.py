@@ -50,7 +50,8 @@ def bring_up(
         survey = look_at_hosts(service, wanted, known, inventory, hosts)
         looks, problems = survey.looks, survey.problems
         pruned = left if prune else ()
-        check_prunable(service, inventory, pruned, looks)
+        if pruned:
+            check_prunable(service, documents, wanted, inventory, survey)
         for member in left:
             if prune or not member.has_joined:
                 problems.pop(member.name, None)

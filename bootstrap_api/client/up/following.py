@@ -142,6 +142,9 @@ class Follower:
                 work()
             except Refusal as refusal:
                 self.failures[member.name] = "\n".join(map(str, refusal.args))
+            except Exception as error:  # or the command would wait for this host in vain
+                self.failures[member.name] = repr(error)
+                raise
 
         self._threads[member.name] = threading.Thread(target=run, daemon=True)
         self._threads[member.name].start()

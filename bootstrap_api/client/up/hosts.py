@@ -21,14 +21,14 @@ _BEGUN = ("Preparing", "WaitingForNode", "BootFailed", "BootSilent")
 
 @dataclass(frozen=True)
 class Look:
-    run: str  # how `up`'s last run for this Host went: running, succeeded, failed or none
+    run: str  # how `up`'s last run for this Host went: running, succeeded, failed, failed-late or none
     is_node: bool
     machine_id: str
     facts: Facts
 
 
 @cache
-def _read_functions() -> str:
+def read_functions() -> str:
     return (files("bootstrap_api") / "templates/ssh/host.sh").read_text("ascii")
 
 
@@ -36,7 +36,7 @@ def call_host(
     connection: Connection, uid: str, *words: str, then: str = "", timeout: float | None = RUN_SECONDS
 ) -> str:
     """Calls a function of host.sh for the Host with this UID."""
-    script = f"{_read_functions()}uid={shlex.quote(uid)}\n{shlex.join(words)}\n{then}"
+    script = f"{read_functions()}uid={shlex.quote(uid)}\n{shlex.join(words)}\n{then}"
     return connection.run(script, timeout=timeout)
 
 
@@ -68,9 +68,14 @@ class HostWork:
 
     def join(self, look: Look) -> None:
         """Returns when the host's run has succeeded. It follows one that goes on, and repeats a failure."""
-        if needs_new_start(self._member, look):
-            if not self._start_anew(look):
+        if look.is_node and look.run in ("failed", "failed-late"):
+            time.sleep(_FINDING_SECONDS)
+        if look.run == "failed-late" or needs_new_start(self._member, look):
+            inventory = Inventory.read(self._service, self._cluster)
+            if inventory.hosts.get(self._member.name, self._member).has_joined:
                 return
+            if look.run != "failed-late":  # that is a whole node, and perhaps the whole cluster
+                self._start_anew(is_running=inventory.is_initialized)
         elif look.run == "none" or (look.run == "succeeded" and not self._is_awaited(look)):
             self._call("start", self._fetch_script())
         self.follow()
@@ -82,20 +87,14 @@ class HostWork:
         """Returns whether the host is a node that the service has yet to find."""
         return look.is_node and self._member.reason() != "WaitingForBoot"
 
-    def _start_anew(self, look: Look) -> bool:
-        """Returns False if the host turns out to have joined."""
-        time.sleep(_FINDING_SECONDS * look.is_node)
-        inventory = Inventory.read(self._service, self._cluster)
-        if (member := inventory.hosts.get(self._member.name)) and member.has_joined:
-            return False
+    def _start_anew(self, *, is_running: bool) -> None:
         # An etcd member leaves before its host stops. The init lock is freed only after its host has.
-        if is_running := inventory.is_initialized:
+        if is_running:
             self._reset_machine(removes_node=True)
         self._call("undo_failed_run", timeout=WIPE_SECONDS)
         if not is_running:
             self._reset_machine(removes_node=False)
         self._call("start", self._fetch_script())
-        return True
 
     def _reset_machine(self, *, removes_node: bool) -> None:
         query = {"cluster": self._cluster, "removeNode": removes_node, "force": removes_node}

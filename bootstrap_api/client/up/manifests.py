@@ -55,6 +55,11 @@ def read_wanted(service: Service, documents: Sequence[Document]) -> Wanted:
             raise Refusal(
                 f'Host "{name}" is from {host["spec"]["from"]}, which the files do not hold in its namespace.'
             )
+        if Member(host, {}).reason() == "FleetChanged":  # its old fleet would shrink by any Machine
+            raise Refusal(
+                f'Nothing was changed, since "{name}" cannot move to {host["spec"]["from"]} while it has a '
+                "Machine of another fleet. Remove its Host with --prune, and then add it again."
+            )
     for fleet, count in Counter(host["spec"]["from"] for host in wanted.list("Host")).items():
         if count > wanted.replicas.get(fleet, count):
             raise Refusal(f"{fleet} has {count} Hosts. Raise its `replicas` to that, or remove a Host.")

@@ -70,10 +70,12 @@ class Inventory:
             query = {"labelSelector": f"{names.CLUSTER_NAME_LABEL}={cluster}"}
             listed = service.call("GET", service.locate("machines", root=CLUSTER_API), query).json()["items"]
             machines = {machine["metadata"]["name"]: machine for machine in listed}
-        members = (
-            Member(host, machines.get(host.get("status", {}).get("machineName"), {})) for host in hosts
-        )
-        own = {each.name: each for each in members if each.machine or each.host["spec"]["from"] in fleets}
+        held = ((host, host.get("status", {}).get("machineName")) for host in hosts)
+        own = {
+            host["metadata"]["name"]: Member(host, machines.get(name, {}))
+            for host, name in held
+            if (name in machines if name else host["spec"]["from"] in fleets)
+        }
         return cls(find_object(service, CLUSTER_API, "clusters", cluster), own, machines)
 
     @property

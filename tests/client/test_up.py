@@ -49,6 +49,10 @@ def test_what_cannot_work_is_refused_with_nothing_stored(run, documents):
     assert "Nothing was changed" in unknown and unknown.count("host key is not known") == 3
     assert "hold 0 Clusters" in refusal(without(documents, "Cluster"))
     assert "No Host" in refusal(without(documents, "Host"))
+    fleet = find(documents, "MachineDeployment")["spec"]
+    fleet["clusterName"] = fleet["template"]["spec"]["clusterName"] = "dmeo"
+    assert 'is in Cluster "dmeo"' in refusal(documents)
+    fleet["clusterName"] = fleet["template"]["spec"]["clusterName"] = "demo"
     assert "do not hold" in refusal(without(documents, "MachineDeployment"))
     find(documents, "MachineDeployment")["spec"]["replicas"] = 1
     assert "has 2 Hosts" in refusal(documents)

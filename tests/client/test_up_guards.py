@@ -12,13 +12,16 @@ import yaml
 from bootstrap_api import pki
 from bootstrap_api.actions.service import api_tokens
 from bootstrap_api.client.importing import command as importing
+from bootstrap_api.client.inventory import Inventory
+from bootstrap_api.client.kubeconfig import read_kubeconfig
+from bootstrap_api.client.service import Service
 from bootstrap_api.client.ssh import hosts
 from bootstrap_api.client.ssh.connection import SshError
 from bootstrap_api.client.up import command
 from bootstrap_api.client.up.hosts import HostWork, read_functions
 from bootstrap_api.models import Operation
 from bootstrap_api.schema.formats import encode_base64
-from tests.client.hand_made import IMPORT, HandMade, read
+from tests.client.hand_made import IMPORT, PLANE, HandMade, read
 
 UP = "up demo.yaml --timeout 0"
 
@@ -141,6 +144,14 @@ def test_pruning_spares_the_last_control_plane_and_forgets_no_node_that_it_canno
     assert_refused(made, "none of the control planes")
     made.hosts["cp-2"].ca = None
     assert_refused(made, '"cp-2" cannot be reset. SSH failed.')
+
+
+def test_a_copy_of_the_files_under_another_name_takes_nothing_from_the_cluster(made, server):
+    del made.objects["Host/cp-0"]
+    made.objects["Cluster/demo"]["metadata"] = {"name": "copy"}
+    assert_refused(made, 'KubeadmControlPlane/demo-control-plane is in Cluster "demo"')
+    service = Service(read_kubeconfig(str(server.kubeconfig)))
+    assert not Inventory.read(service, "copy", [PLANE]).hosts
 
 
 def test_a_token_for_one_namespace_is_enough_and_a_viewers_is_refused(made, server):

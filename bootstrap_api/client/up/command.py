@@ -31,6 +31,7 @@ def bring_up(
     with service.taking_turn(wanted.name), SshHosts() as hosts:
         inventory = Inventory.read(service, wanted.name, wanted.replicas)
         if not (wanted.hosts or inventory.hosts):
+            warn(*wanted.applied["warnings"])
             raise Refusal(f"No Host in the files has `ssh`. For other hosts, use `{PROGRAM} apply`.")
         if any(
             each.uid != wanted.hosts.get(name, each.host)["metadata"]["uid"]

@@ -1,5 +1,6 @@
 """What the files ask for, as the service has read them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 
 from bootstrap_api.client.applying import send_documents
 from bootstrap_api.client.inventory import FLEET_APIS, Inventory, Member, find_object
+from bootstrap_api.client.output import warn
 from bootstrap_api.client.service import Json, Service
 from bootstrap_api.errors import Refusal
 from bootstrap_api.schema.reading.documents import Document
@@ -47,9 +49,20 @@ def read_wanted(service: Service, documents: Sequence[Document]) -> Wanted:
     """Refuses files that `up` could not bring about. Later calls go to their Cluster's namespace."""
     wanted = Wanted(send_documents(service, documents, {"dryRun": "All"}))
     if (count := len(wanted.list("Cluster"))) != 1:
+        warn(*wanted.applied["warnings"])  # which may name a typo
         raise Refusal(f"`up` takes all the manifests of one Cluster, and these files hold {count} Clusters.")
     if (namespace := wanted.cluster["metadata"]["namespace"]) != service.namespace:
         service.namespace, service.options = namespace, f" -n {namespace}"
+    for fleet in wanted.list(*FLEET_APIS):
+        selected = re.search("/cluster-name=([^,]+)", fleet.get("status", {}).get("selector", ""))
+        if (owner := fleet["spec"].get("clusterName") or (selected and selected[1])) not in (
+            None,
+            wanted.name,
+        ):
+            raise Refusal(
+                f'Nothing was changed, since {_name_fleet(fleet)} is in Cluster "{owner}", and not in '
+                f'"{wanted.name}". A Cluster cannot be renamed, and another needs fleets of other names.'
+            )
     for name, host in wanted.hosts.items():
         if host["spec"]["from"] not in wanted.replicas or host["metadata"]["namespace"] != namespace:
             raise Refusal(

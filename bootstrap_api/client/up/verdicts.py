@@ -74,9 +74,6 @@ def _judge_host(
         return STUCK * 4 if state == "stuck" else SLOW, message or "Its script is running."
     if state == "failed" or failure:
         return FAILED, message if state == "failed" else str(failure)
-    for condition in member.host.get("status", {}).get("conditions", ()):
-        if condition["reason"] == "FleetChanged":
-            return STUCK, condition["message"]
     if not member.has_joined or state == "stuck":
         return STUCK if state in ("", "stuck") else SLOW, message
     for type_ in ("NodeReady", "AgentConnected", "UpToDate"):

@@ -138,7 +138,7 @@ is_api_server_ready() {
 
 # settle LOOKS  Waits until the watched programs have been well twice in a row.
 settle() {
-    note_activity settling
+    [ -e "$work/cause" ] || note_activity settling # or it is taking a change back
     well=0
     for _ in $(seq "$1"); do
         if look_for_deaths && case $watched in *' kube-apiserver '*) is_api_server_ready ;; esac; then

@@ -306,13 +306,13 @@ def test_a_kubeconfig_for_a_user(running, run):
 
 def test_data_as_a_script(api, fleets, run):
     run("machine add h --cluster demo --from md")
-    api.register("with-users", config={"users": [{"name": "ops"}]})
+    api.register("with-ntp", config={"ntp": {"enabled": True}})
 
     script = run("machine data h --script").stdout
 
     assert script == api.call("GET", "/v1/namespaces/default/machines/h/script").text
     assert script.startswith("#!/bin/sh")
-    assert "users" in run("machine data with-users --script", 1).stderr
+    assert "ntp" in run("machine data with-ntp --script", 1).stderr.replace("with-ntp", "")
 
 
 @pytest.fixture

@@ -65,11 +65,11 @@ def test_under_stub_delivery_only_the_host_gets_the_secrets(api, running, tmp_pa
 
 
 def test_a_config_that_needs_cloud_init_is_refused_before_anything_is_delivered(api, running):
-    rack(api, host(ids=[MAC]), users=[{"name": "ops"}])
-    assert [cause["field"] for cause in script(api, "a", 422)["details"]["causes"]] == ["spec.users"]
-    assert "spec.users" in calling(api).get("script", 422)
+    rack(api, host(ids=[MAC]), ntp={"enabled": True})
+    assert [cause["field"] for cause in script(api, "a", 422)["details"]["causes"]] == ["spec.ntp"]
+    assert "spec.ntp" in calling(api).get("script", 422)
     fleet = Host(api.call("GET", f"{SHORTCUTS}/machinedeployments/md").json()["bootstrap"])
-    assert "spec.users" in fleet.get("hosts/another/script", 422)
+    assert "spec.ntp" in fleet.get("hosts/another/script", 422)
     machine = claimed().get()
     assert not (machine.served_at or machine.stub or machine.stub_served_at)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bootstrap_api.client.output import confirm, print_exactly, print_json, warn
+from bootstrap_api.client.output import confirm, keep_output_private, print_exactly, print_json, warn
 from bootstrap_api.client.report import describe_trouble, format_report
 from bootstrap_api.client.service import Service, read_warnings
 from bootstrap_api.errors import Refusal
@@ -36,6 +36,7 @@ def print_kubeconfig(
     query = {"user": user, "group": groups, "ttl": ttl}
     reply = service.call("GET", service.locate("clusters", cluster, "kubeconfig"), query)
     warn(*read_warnings(reply))
+    keep_output_private()
     if output == "json":
         print_json(load_yaml(reply.data))
     else:

@@ -459,7 +459,7 @@ def restore_snapshot(service: "Service", **arguments: Any) -> None:
 @options.output
 @with_service(attends=True)
 def wait(service: "Service", **arguments: Any) -> None:
-    """Show each machine's progress until all have joined, and no operation is under way.
+    """Show progress until all machines have joined and no operation runs.
 
     It ends with 1 at the first failed boot or operation, and prints that host's report.
     """

@@ -83,7 +83,7 @@ class _Program(click.Group):
 )
 @click.version_option(package_name=PROGRAM, message="%(prog)s %(version)s")
 def program() -> None:
-    """Turns Cluster API manifests into each machine's cloud-init or Ignition data."""
+    """Makes kubeadm clusters from Cluster API manifests, and keeps them."""
 
 
 for _command in COMMANDS.values():

@@ -1,7 +1,10 @@
 """Data goes to stdout, and everything else to stderr."""
 
 import json
+import os
+import stat
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -12,6 +15,13 @@ from bootstrap_api.terminal import escape_controls
 def print_exactly(text: str) -> None:
     """Writes UTF-8, whatever the locale, and adds nothing."""
     click.echo(text.encode(), nl=False)
+
+
+def keep_output_private() -> None:
+    """The shell makes a file for `> FILE` that everybody can read."""
+    with suppress(OSError):  # there is no such file, or it is another user's
+        if stat.S_ISREG(mode := os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), mode & 0o700)
 
 
 def print_json(value: Any) -> None:

@@ -42,7 +42,7 @@ def make(number, config=None, profile=None, **changes):
     )
     needs = Needs(number < 20, config or {}, profile or {})
     facts = Facts("\n".join(lines), time.time())
-    return Candidate(f"h{number}", f"root@{number}", needs, facts, f"id{number}", False, False, {})
+    return Candidate(f"h{number}", needs, facts, f"id{number}", False, False, {})
 
 
 def joined(host):

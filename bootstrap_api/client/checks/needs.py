@@ -54,7 +54,6 @@ class Candidate:
     """A host that has been looked at."""
 
     name: str  # its Host's
-    destination: str
     needs: Needs
     facts: Facts
     machine_id: str

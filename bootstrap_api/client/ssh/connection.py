@@ -25,6 +25,8 @@ _MASTER_OPTIONS = (
     *("-oClearAllForwardings=yes", "-oServerAliveInterval=5", "-oServerAliveCountMax=6"),
     f"-oConnectTimeout={CONNECT_SECONDS - 5}",
 )
+# A config may give the login NOPASSWD, and sudo then leaves the password unread. An empty line follows it.
+_SHELL_AFTER_PASSWORD = """sh -c 'while IFS= read -r line && [ -n "$line" ]; do :; done; exec sh'"""
 # Without its master, `ssh` would dial the host by itself.
 _SHARING_OPTIONS = ("-F", "none", "-T", "-oProxyCommand=false")
 
@@ -164,10 +166,10 @@ class Connection:
     def _run_as_root(self, text: str, timeout: float | None) -> subprocess.CompletedProcess[bytes]:
         if not self.user_id:
             return self._share(["host", "sh"], text, timeout)
-        # With -k, sudo reads the password every time or never, so the shell never gets it as a command.
         if self._password:
+            lines = f"{self._password}\n" + (text and f"\n{text}")
             return self._share(
-                ["host", "env LC_ALL=C sudo -k -S -p '' sh"], f"{self._password}\n{text}", timeout
+                ["host", f"env LC_ALL=C sudo -k -S -p '' {_SHELL_AFTER_PASSWORD}"], lines, timeout
             )
         return self._share(["host", "env LC_ALL=C sudo -k -n sh"], text, timeout)
 

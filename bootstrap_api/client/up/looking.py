@@ -110,7 +110,6 @@ def _list_candidates(
     return [
         Candidate(
             name=name,
-            destination=host["spec"]["ssh"],
             needs=read_needs(host, wanted.cluster, find),
             facts=look.facts,
             machine_id=look.machine_id,

@@ -167,6 +167,17 @@ def test_an_upgrade_gives_an_imported_host_its_kubelets_settings_before_kubeadm_
     assert values["patches"] == "/etc/kubernetes/patches" and "kubeletconfiguration" not in str(prepare)
 
 
+def test_a_version_that_is_raised_before_the_agents_come_is_one_update_for_all(api, run, clean):
+    run("apply -", input=run(IMPORT).stdout.replace(VERSION, "v1.34.3"))
+    for name in ("plain", "cp-0"):
+        enrol_agents(run, [name])
+        observe()
+    updates = [each for each in api.get("Operation")["items"] if each["spec"]["type"] == "Update"]
+    [steps] = (each["status"]["steps"] for each in updates if "finishedAt" not in each["status"])
+    assert {step.get("host") for step in steps} == {None, "cp-0", "plain"}
+    assert len(api.names("Machine")) == 2
+
+
 def test_hosts_are_found_by_their_nodes_and_one_that_is_not_stops_everything(api, run, made):
     made.plane.destination, made.worker.destination = "ssh://ann@cp.test:2222", "elsewhere"
     made.clone(made.worker, "found").destination = "ssh://ann@found:2222"

@@ -238,3 +238,13 @@ def test_control_planes_with_different_keys_are_refused(run, clean):
 def test_a_virtual_ip_that_an_earlier_store_has_set_up_is_kept(run, clean):
     clean.plane.said["virtual-ip"] = "enabled"
     assert read(run(IMPORT))["Cluster/demo"]["metadata"]["annotations"]["bootstrap-api/virtual-ip"] == "true"
+
+
+def test_a_cluster_with_no_endpoint_gets_its_api_servers_address(run, clean):
+    clean.edit("kubeadm-config", f"controlPlaneEndpoint: {clean.endpoint}\n", "")
+    result = run(IMPORT)
+    assert read(result)["Cluster/demo"]["spec"]["controlPlaneEndpoint"] == {
+        "host": "192.0.2.11",
+        "port": 6443,
+    }
+    assert "no other control plane can join" in result.stderr

@@ -23,7 +23,7 @@ from bootstrap_api.actions.store.conditions import (
 )
 from bootstrap_api.actions.store.digests import digest_text
 from bootstrap_api.actions.store.events import record_event
-from bootstrap_api.actions.store.lookups import find_config, find_fleet
+from bootstrap_api.actions.store.lookups import enqueue_fleet, find_config, find_fleet
 from bootstrap_api.actions.store.schedule import schedule_job
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict
@@ -77,6 +77,8 @@ def enrol(tx: Transaction, machine: Machine, digest: str) -> None:
     machine.agent_digest, machine.agent_ticket = digest, None
     machine.agent = {"program": "", "versions": {}}
     record_event(tx, machine, "AgentEnrolled", "Its host has enrolled an agent.")
+    if machine.control_plane and machine.joined_at:
+        enqueue_fleet(tx, machine)  # which may have made a Machine to replace a host that it could not update
     tx.enqueue_reconcile(machine)
 
 

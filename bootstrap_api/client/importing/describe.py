@@ -185,6 +185,11 @@ class Description:
                 alike.append(host)
             else:
                 groups.append([host])
+        if len(groups) > 1:
+            self.advice.add(
+                f"The workers are in {len(groups)} fleets, and an upgrade drains one worker of each at a "
+                "time. For fewer, raise the version of one fleet after another."
+            )
         usual = {key: value for key, value in self.plan.profile.items() if key != "kubeProxy"}
         for number, group in enumerate(sorted(groups, key=lambda group: -len(group)), 1):
             name = name_fleets(self.plan.name)[1] + f"-{number}" * (number > 1)

@@ -65,3 +65,8 @@ class Purpose(StrEnum):
 def clusters_reserving(secret_name: str) -> list[str]:
     """Returns the names of the Clusters that would keep a certificate or kubeconfig under this name."""
     return [secret_name.removesuffix(f"-{p}") for p in Purpose if secret_name.endswith(f"-{p}")]
+
+
+def ask_to_continue(operation: str) -> str:
+    """Returns the sentence with which an Operation's message ends while it waits for a person."""
+    return f"Then run `{PROGRAM} operation continue {operation}`."

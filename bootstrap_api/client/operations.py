@@ -12,6 +12,7 @@ from bootstrap_api.client.output import confirm, print_exactly, print_json, tell
 from bootstrap_api.client.report import shorten
 from bootstrap_api.client.service import Json, Refused, Service, Unreachable
 from bootstrap_api.errors import Refusal
+from bootstrap_api.names import ask_to_continue
 from bootstrap_api.terminal import escape_controls, format_table
 
 _POLL_SECONDS = 0.5
@@ -129,9 +130,9 @@ def steer_operation(
 def wait_for_operation(
     service: Service, name: str, timeout: int | None, *, may_be_cancelled: bool = False
 ) -> Json:
-    """Prints each change until it has ended. Returns its status, and raises a Refusal unless it succeeded.
+    """Prints each change until it has ended, or waits for a person. Returns its status.
 
-    The service may restart meanwhile.
+    It raises a Refusal unless all went well. The service may restart meanwhile.
     """
     deadline, told = math.inf if timeout is None else time.monotonic() + timeout, ""
     while True:
@@ -145,6 +146,9 @@ def wait_for_operation(
         phase = status.get("phase")
         if phase == "Failed" or (phase == "Cancelled" and not may_be_cancelled):
             raise Refusal(f'Operation "{name}" ended as {phase}.', *status["message"].splitlines())
+        if status.get("message", "").endswith(ask_to_continue(name)):
+            tell(f"Operation {name} waits for you. {escape_controls(status['message'])}")
+            return dict(status)
         if line != told:
             tell(told := line)
         if "finishedAt" in status:

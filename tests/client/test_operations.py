@@ -102,3 +102,15 @@ def test_wait_outlasts_an_operation_and_ends_with_1_if_it_fails(api, running, ru
 @pytest.mark.parametrize(("command", "participle"), [("renew", "renewed"), ("reboot", "rebooted")])
 def test_a_host_without_an_agent_is_neither_renewed_nor_rebooted(run, command, participle):
     assert f'"w" cannot be {participle}' in run(f"cluster {command} demo --machine w", 1).stderr
+
+
+def test_waiting_ends_where_the_operation_waits_for_a_person(api, run, serviced, between_polls):
+    serviced.answers.update({"w": None})
+    start(api, "Rotate", "w")
+    between_polls += [work] * 3
+
+    said = run("operation retry op --wait").stderr
+
+    assert said.endswith("Hand out the new kubeconfigs. Then run `bootstrap-api operation continue op`.\n")
+    between_polls += [work] * 3
+    assert "Succeeded" in run("operation continue op --wait").stderr

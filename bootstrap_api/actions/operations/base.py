@@ -10,6 +10,7 @@ from bootstrap_api.actions.operations.work import Blocked, Work
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict
 from bootstrap_api.models import Cluster, Machine, NodeState, Operation, StepStatus
+from bootstrap_api.names import ask_to_continue
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def await_operator(name: str, request: str) -> Step:
     """Returns a step that is blocked until somebody has done what it asks, and continues the operation."""
 
     def run(work: Work) -> None:
-        raise Blocked(f"{request} Then run `bootstrap-api operation continue {work.operation.name}`.")
+        raise Blocked(f"{request} {ask_to_continue(work.operation.name)}")
 
     return Step(name, run, disturbs=False, awaits_operator=True)
 

@@ -19,13 +19,23 @@ UP = f"bootstrap-api up {FILE}"
 RUNNING = (
     "pidof kubelet containerd kube-apiserver etcd kube-proxy; systemctl show -p MainPID bootstrap-api-agent"
 )
+# The site's mirror lacks what the image has, so the host gets a repository with its own curl.
+UNINSTALL_CURL = r"""
+mkdir -p /srv/curl/DEBIAN /srv/curl/usr/bin && cd /srv && cp /usr/bin/curl curl/usr/bin/
+dpkg --status curl | grep -E '^(Package|Version|Architecture|Maintainer|Description):' >Packages
+cp Packages curl/DEBIAN/control
+dpkg-deb --build curl
+printf 'Filename: ./curl.deb\nSize: %s\nSHA256: %.64s\n' $(wc -c <curl.deb) "$(sha256sum *.deb)" >>Packages
+echo 'deb [trusted=yes] file:/srv ./' >/etc/apt/sources.list.d/curl.list
+dpkg --purge --force-depends curl
+"""
 
 
 def test_up_goes_on_after_accidents_prunes_and_hands_over_to_a_standing_service(site, laptop):
     worker, plane = laptop.boot("worker"), laptop.boot("plane")
     workers = [laptop.admit(worker, "debian")]
     laptop.describe_cluster([laptop.admit(plane, "debian", bastion=worker)], workers)
-    worker.run("dpkg --purge --force-depends curl")
+    worker.run(UNINSTALL_CURL)
     assert "becomes a control plane" in laptop.up("--dry-run") and not laptop.data.exists()
     assert not plane.path("/var/lib/bootstrap-api").exists()
 
@@ -48,7 +58,7 @@ def has_printed(host, text):
 
 def lose_the_connection_and_fail_at_init(laptop, worker, plane):
     with laptop.edit(FILE) as objects:
-        commands = ["echo >>/root/tries", "test -e /root/mended"]
+        commands = ["echo >>/root/tries", "test -e /root/mended || exit 1"]
         objects["KubeadmConfigTemplate"]["spec"]["template"]["spec"]["preKubeadmCommands"] = commands
         too_short = {"timeouts": {"controlPlaneComponentHealthCheckSeconds": 1}}
         objects["KubeadmControlPlane"]["spec"]["kubeadmConfigSpec"]["initConfiguration"] = too_short
@@ -58,8 +68,9 @@ def lose_the_connection_and_fail_at_init(laptop, worker, plane):
         assert "denied" in worker.run("runuser -u debian ls /run/bootstrap-api-forwards", check=False)
         assert "/boot/" not in worker.run("ps axww | grep -v 'grep'")
         laptop.cut_connections()
-        assert "The boot failed at kubeadm" in first.communicate()[1] and first.returncode == 1
-    assert has_printed(worker, "profile/containerd"), "a worker is prepared before there is a cluster"
+        print(said := first.communicate()[1])
+        assert "The boot failed at kubeadm" in said and first.returncode == 1
+    until(lambda: has_printed(worker, "profile/wait"), "the worker to be prepared with no cluster", 300)
     with laptop.edit(FILE) as objects:
         del objects["KubeadmControlPlane"]["spec"]["kubeadmConfigSpec"]["initConfiguration"]
 

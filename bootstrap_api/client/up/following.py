@@ -21,9 +21,11 @@ from bootstrap_api.errors import Refusal
 PREPARED_AT_ONCE = 20
 
 _POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 0.2
-# The service's own words for these tell an operator to boot a host.
+# The service's own words for these tell an operator to boot a host, or to ask again.
 _WAITS = {
     "WaitingForBoot": "",
+    "GeneratingCertificates": "",
+    "WaitingForToken": "",
     "WaitingForControlPlane": "It waits for the first control plane.",
     "WaitingForTurn": "Control planes join one at a time.",
     "WaitingForNode": "kubeadm is running.",

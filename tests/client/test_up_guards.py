@@ -146,6 +146,16 @@ def test_pruning_spares_the_last_control_plane_and_forgets_no_node_that_it_canno
     assert_refused(made, '"cp-2" cannot be reset. SSH failed.')
 
 
+def test_pruning_a_host_leaves_the_machine_that_only_has_its_name(api, made):
+    host = made.objects.pop("Host/other")
+    api.delete("Host", "other")
+    api.create({**host, "spec": {**host["spec"], "from": PLANE}})
+    before = api.names("Machine")
+    assert api.reason("Host", "other") == "HostNameTaken"
+    assert 'Host "other" is deleted' in made.up("--prune")
+    assert api.names("Machine") == before and "other" not in dict(made.calls)
+
+
 def test_a_copy_of_the_files_under_another_name_takes_nothing_from_the_cluster(made, server):
     del made.objects["Host/cp-0"]
     made.objects["Cluster/demo"]["metadata"] = {"name": "copy"}

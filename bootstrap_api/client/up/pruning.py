@@ -87,6 +87,11 @@ def prune_hosts(
 ) -> None:
     for member in sorted(left, key=lambda each: each.is_control_plane):
         connection, machine = hosts.open.get(member.destination), service.locate("machines", member.name)
+        host = service.locate("hosts", member.name, root=OWN_API)
+        if member.reason() == "HostNameTaken":  # that Machine is not its own, and may run on its host
+            service.call("DELETE", host)
+            warn(f'Host "{member.name}" is deleted. The Machine of that name stays.')
+            continue
         if connection and member.has_joined:
             call_host(connection, member.uid, "mark_if_node")
         if member.machine:
@@ -94,7 +99,7 @@ def prune_hosts(
             if operation := retired.get("operation"):
                 wait_for_operation(service, operation, timeout)
         is_wiped = connection and call_host(connection, member.uid, "leave", timeout=WIPE_SECONDS)
-        service.call("DELETE", service.locate("hosts", member.name, root=OWN_API))
+        service.call("DELETE", host)
         try:  # the Host has claimed the Machine that took the place of its own
             service.call("DELETE", machine, {"cluster": cluster})
         except Refused as refusal:

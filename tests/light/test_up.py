@@ -96,7 +96,7 @@ def check_that_an_idle_up_restarts_nothing(laptop, *hosts):
     before = [host.run(RUNNING, check=False) for host in hosts]
     assert "is Ready: 2 Nodes" in laptop.up()
     assert [host.run(RUNNING, check=False) for host in hosts] == before
-    assert "no operation" in laptop.try_run(f"bootstrap-api operation list {CLUSTER}").stderr
+    assert "Update" not in laptop.run(f"bootstrap-api operation list {CLUSTER}")
 
 
 def reboot_the_bastion(laptop, worker):

@@ -9,6 +9,8 @@ from django.utils import timezone
 
 from bootstrap_api import names
 from bootstrap_api.actions.clusters.init_lock import explain_failed_init
+from bootstrap_api.actions.clusters.versions import select_planes
+from bootstrap_api.actions.machines.lifecycle import state_rules
 from bootstrap_api.actions.nodes import quorum
 from bootstrap_api.actions.nodes.ownership import name_node
 from bootstrap_api.actions.operations import progress
@@ -108,6 +110,9 @@ def _await_founder(work: Work) -> None:
     if founder and not (founder.has_boot_ended or is_up_for_long or explain_failed_init(cluster)):
         raise NotYet(f"{founder.title} restores the snapshot, and runs kubeadm init.", seconds=1)
     if not cluster.initialized_at:
+        booting = select_planes(cluster).filter(state_rules()["booting"])
+        if booting.exists() and not explain_failed_init(cluster):
+            raise NotYet("A new control plane is booting.")
         raise Blocked(find_condition(cluster, INITIALIZED).get("message", "Boot a control plane."), seconds=2)
     if not founder:
         with work.write() as tx:

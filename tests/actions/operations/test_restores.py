@@ -412,7 +412,11 @@ def test_the_first_new_control_plane_gets_the_snapshot_and_the_workers_stay(api,
 def test_another_host_takes_over_from_a_first_one_that_fails_and_its_report_may_be_lost(api, site):
     lose_control_planes(site)
     name = reinitialize(api, snapshot=site.snapshot)["operations"][0]["metadata"]["name"]
+    work()
+    assert stored(name).phase == "Blocked"
     failing, _ = boot_first(site, "cp-0")
+    work()
+    assert stored(name).phase == "Running"
     post(f"{failing.path}member", "cp-0=https://192.0.2.8:2380")
     failing.report({"result": "failure", "step": "kubeadm", "exitCode": 1})
     work()

@@ -16,9 +16,10 @@ from tests.light.upgrades import FILE
 pytestmark = [pytest.mark.outside, pytest.mark.light, pytest.mark.life]
 
 UP = f"bootstrap-api up {FILE}"
-RUNNING = (
-    "pidof kubelet containerd kube-apiserver etcd kube-proxy; systemctl show -p MainPID bootstrap-api-agent"
-)
+RUNNING = """
+pidof kube-apiserver etcd kube-proxy
+systemctl show --property MainPID kubelet containerd bootstrap-api-agent  # the agent, too, runs `kubelet`
+"""
 # The site's mirror lacks what the image has, so the host gets a repository with its own curl.
 UNINSTALL_CURL = r"""
 mkdir -p /srv/curl/DEBIAN /srv/curl/usr/bin && cd /srv && cp /usr/bin/curl curl/usr/bin/

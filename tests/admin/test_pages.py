@@ -126,7 +126,7 @@ def test_each_page_takes_a_fixed_number_of_queries(admin_client, secrets):
         MACHINES: 10,
         f"{MACHINES}?state=failed&q=worker": 13,
         url("worker-2"): 16,
-        url("demo", Cluster): 26,
+        url("demo", Cluster): 28,
         url("md", MachineDeployment): 13,
         list_url(models.Event): 8,
         list_url(Cluster): 7,

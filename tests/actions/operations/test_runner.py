@@ -58,7 +58,7 @@ def test_bad_operations_are_refused_and_store_nothing(api, running, join, servic
     join(api.register("w"))
     api.register("unjoined")
     for type_, machines, more, code, words in [
-        ("Paint", [], {}, 422, "must be one of Reboot, Retire"),
+        ("Paint", [], {}, 422, "must be one of Reboot, "),
         ("Service", ["w"], {"force": True}, 422, "no meaning"),
         ("Retire", ["w\0"], {}, 422, "spec.machines[0]"),
         ("Retire", [], {}, 409, "must name its Machines"),

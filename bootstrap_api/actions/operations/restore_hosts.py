@@ -84,9 +84,10 @@ def _note_silence(work: Work, silence: Blocked) -> None:
 def _check_other_members(work: Work) -> None:
     """Members that keep their data could go on as a second cluster. A silent one counts as gone."""
     tx, silent = Transaction(), read_plan(work.operation)["silent"]
-    left_out = (step["machine"] for step in work.operation.steps if step["name"] == DISMISS.name)
+    ahead = (step for step in work.operation.steps if "finishedAt" not in step)  # not those without an agent
+    left_out = (step["machine"] for step in ahead if step["name"] == DISMISS.name)
     reached = (tx.get(Machine, work.cluster.namespace, name) for name in left_out if name not in silent)
-    stopped = [*list_member_names(work.operation).values(), *map(name_node, filter(None, reached))]
+    stopped = [*list_member_names(work.operation).values(), *(name_node(m) for m in reached if m and m.agent)]
     with suppress(WorkloadError):
         members = quorum.open_etcd(work.cluster).list_members(list_known_urls(work.cluster))
         if others := [f'"{each.name}"' for each in members if each.healthy_url and each.name not in stopped]:

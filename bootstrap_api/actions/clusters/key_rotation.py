@@ -93,6 +93,18 @@ def abandon(tx: Transaction, cluster: Cluster) -> None:
     _enter(tx, cluster, None)
 
 
+def abandon_inherited(
+    tx: Transaction, cluster: Cluster, pairs: Mapping[str, Sequence[str]], dropped: Mapping[str, list[str]]
+) -> None:
+    """Does what `abandon` does, for Secrets that hold the pairs of a snapshot from during a rotation."""
+    for purpose, hashes in dropped.items():
+        secret = find_secret(tx, cluster, Purpose(purpose))
+        if secret and read_pair(secret).certificate == pairs[purpose][0]:
+            known = {*(secret.dropped_keys or ()), *hashes} - {*(secret.replaced_keys or ())}
+            secret.dropped_keys = sorted(known)
+            _trust_only_signer(tx, secret)
+
+
 def list_rotating(tx: Transaction, cluster: Cluster) -> dict[Purpose, Secret]:
     secrets = {purpose: find_secret(tx, cluster, purpose) for purpose in PURPOSES}
     return {purpose: secret for purpose, secret in secrets.items() if secret and secret.next_pair}
@@ -187,9 +199,13 @@ def _enter(tx: Transaction, cluster: Cluster, stage: Stage | None) -> None:
 
 def _trust_only_signers(tx: Transaction, cluster: Cluster) -> None:
     for secret in list_rotating(tx, cluster).values():
-        signer, *others = _list_trusted(secret)
-        secret.dropped_keys = [*(secret.dropped_keys or ()), *pki.list_key_hashes("".join(others))]
-        _write(tx, secret, [signer])
+        _trust_only_signer(tx, secret)
+
+
+def _trust_only_signer(tx: Transaction, secret: Secret) -> None:
+    signer, *others = _list_trusted(secret)
+    secret.dropped_keys = [*(secret.dropped_keys or ()), *pki.list_key_hashes("".join(others))]
+    _write(tx, secret, [signer])
 
 
 def _list_trusted(secret: Secret) -> list[str]:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from bootstrap_api.actions.clusters import init_lock, kept_keys
+from bootstrap_api.actions.clusters import init_lock, kept_keys, key_rotation
 from bootstrap_api.actions.clusters.reachability import request_observation
 from bootstrap_api.actions.clusters.status import enqueue_whole_cluster
 from bootstrap_api.actions.clusters.versions import find_plane, find_version, select_planes
@@ -224,6 +224,7 @@ def _check_resuming(cluster: Cluster, operation: Operation) -> None:
 
 def _await_new_host(tx: Transaction, cluster: Cluster, operation: Operation, keys: archive.Keys) -> None:
     kept_keys.give_keys(tx, cluster, keys["pairs"], keys["pkiLayout"])
+    key_rotation.abandon_inherited(tx, cluster, keys["pairs"], keys.get("rotating", {}))
     cluster.restored_by = operation.name
     afterwards.take_back_addons(tx, cluster, operation)
     for machine in tx.query(select_planes(cluster).filter(data_path=Path.INIT, served_at=None)):

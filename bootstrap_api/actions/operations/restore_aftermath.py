@@ -1,6 +1,8 @@
 """The steps of a Restore that bring a cluster from the past in line with what the service knows now."""
 
 from bootstrap_api import names
+from bootstrap_api.actions.clusters.certificates import find_secret
+from bootstrap_api.actions.clusters.kept_keys import read_pair
 from bootstrap_api.actions.clusters.kubeadm_config import find_written
 from bootstrap_api.actions.clusters.status import enqueue_whole_cluster
 from bootstrap_api.actions.clusters.versions import select_planes
@@ -19,10 +21,11 @@ from bootstrap_api.actions.store.lookups import find_config
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import name_some
 from bootstrap_api.models import Cluster, JoinToken, Machine, Operation
+from bootstrap_api.names import Purpose
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.schema.formats import parse_version
 from bootstrap_api.schema.paths import section
-from bootstrap_api.workload import nodes, restoring, tokens, upgrades
+from bootstrap_api.workload import nodes, restoring, tokens, trust, upgrades
 from bootstrap_api.workload.transport import WorkloadError
 
 _API_SECONDS = 300
@@ -64,8 +67,21 @@ def _record_planes(tx: Transaction, work: Work) -> None:
     enqueue_whole_cluster(tx, work.cluster)
 
 
+def _put_trust_right(work: Work) -> None:
+    """Two ConfigMaps name the CAs of the snapshot's time, and a rotation may have changed those since."""
+    ca, proxy = (find_secret(Transaction(), work.cluster, each) for each in (Purpose.CA, Purpose.PROXY))
+    if (
+        ca
+        and proxy
+        and any(each.next_pair or each.dropped_keys or each.replaced_keys for each in (ca, proxy))
+    ):
+        trust.publish_ca(work.api, read_pair(ca).certificate)
+        trust.limit_extensions_to(work.api, read_pair(ca).certificate, read_pair(proxy).certificate)
+
+
 def _put_settings_right(work: Work) -> None:
     plan, cluster = read_plan(work.operation), work.cluster
+    _put_trust_right(work)
     stored = tokens.list_disposable_tokens(work.api, with_defaults=not cluster.init_lists_tokens)
     for token_id in stored - set(cluster.select(JoinToken).values_list("token_id", flat=True)):
         tokens.delete_token_by_id(work.api, token_id)

@@ -51,6 +51,7 @@ class Keys(TypedDict):
     pkiLayout: Json | None
     encryptionConfig: str  # the API servers' file, without which they cannot read what they encrypted
     given: NotRequired[ClusterContent]
+    rotating: NotRequired[dict[str, list[str]]]  # for each key that was being replaced, those dropped so far
 
 
 class Record(TypedDict):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from bootstrap_api import names, pki
 from bootstrap_api.actions.clusters import kept_keys
 from bootstrap_api.actions.clusters.certificates import find_secret
-from bootstrap_api.actions.clusters.key_rotation import list_replaced
+from bootstrap_api.actions.clusters.key_rotation import PURPOSES, list_replaced
 from bootstrap_api.actions.machines.restoring import explain_version
 from bootstrap_api.actions.snapshots import archive
 from bootstrap_api.actions.snapshots.taking import find_encryption_config
@@ -42,15 +42,31 @@ def check_fit(tx: Transaction, cluster: Cluster, snapshot: Snapshot, versions: l
 def _explain_keys(tx: Transaction, cluster: Cluster, snapshot: Snapshot, keys: archive.Keys) -> str:
     ca, secret = kept_keys.find_ca(tx, cluster), find_secret(tx, cluster, Purpose.CA)
     if not kept_keys.have_gone_out(tx, cluster) and (not ca or (secret and secret.generated_for)):
-        return ""  # it gets those of the snapshot
-    if snapshot.cluster_uid != cluster.uid and not pki.share_a_ca(ca, keys["ca"]):
+        replaced = _list_superseded(snapshot, keys)  # it gets those of the snapshot
+    elif snapshot.cluster_uid != cluster.uid and not pki.share_a_ca(ca, keys["ca"]):
         return "It is of another cluster, which had this name and another CA."
-    if replaced := list_replaced(tx, cluster, keys["pairs"]):
+    else:
+        replaced = list_replaced(tx, cluster, keys["pairs"])
+    if replaced:
         return (
             f"It is from before a rotation of the keys in {', '.join(replaced)}, and would have the cluster "
             "trust the old ones again. Use a later one."
         )
     return ""
+
+
+def _list_superseded(snapshot: Snapshot, keys: archive.Keys) -> list[str]:
+    """Returns the names of the Secrets in which another key signed by the cluster's latest snapshot."""
+    own = archive.select_snapshots(snapshot.namespace, snapshot.cluster_name)
+    latest = own.filter(cluster_uid=snapshot.cluster_uid).last() or snapshot
+    then, later = keys["pairs"], archive.read_record(latest)["keys"]["pairs"]
+    return [
+        purpose.secret_name(snapshot.cluster_name)
+        for purpose in PURPOSES
+        if purpose in then.keys() & later.keys()
+        and then[purpose][0] != later[purpose][0]
+        and not pki.have_one_key(then[purpose][0], later[purpose][0])
+    ]
 
 
 def _explain_encryption(then: str, now: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from django.utils import timezone
 
-from bootstrap_api.actions.clusters import kept_keys
+from bootstrap_api.actions.clusters import kept_keys, key_rotation
 from bootstrap_api.actions.clusters.kubeadm_config import find_written
 from bootstrap_api.actions.clusters.versions import select_planes
 from bootstrap_api.actions.machines.applied import KUBE_PROXY
@@ -99,6 +99,10 @@ def _read_keys(cluster: Cluster) -> archive.Keys:
         ca=kept_keys.find_ca(tx, cluster),
         pkiLayout=cluster.pki_layout,
         encryptionConfig=find_encryption_config(tx, cluster),
+        rotating={
+            purpose: secret.dropped_keys or []
+            for purpose, secret in key_rotation.list_rotating(tx, cluster).items()
+        },
         given={
             "configuration": find_written(tx, cluster)["configuration"],
             "addons": {uid: record["applied"] for uid, record in (cluster.addons or {}).items()},

@@ -11,9 +11,17 @@ from django.db.models import F
 from django.test import Client
 
 from bootstrap_api import pki
+from bootstrap_api.actions.clusters import key_rotation
+from bootstrap_api.actions.machines import agents
 from bootstrap_api.actions.operations import restore_aftermath
+from bootstrap_api.actions.requests.write import write_transaction
 from bootstrap_api.actions.service import logins
+from bootstrap_api.actions.store import locks
 from bootstrap_api.models import AuditRecord, Cluster, Event, KeptKeys, Machine, Snapshot
+from bootstrap_api.names import Purpose
+from bootstrap_api.workload.access import read_cluster_ca
+from bootstrap_api.workload.members import CLUSTER_INFO
+from tests.actions.operations.test_rotation import EXTENSIONS
 from tests.admin.pages import text
 from tests.admin.test_buttons import action, confirm
 from tests.agents import OPTIONS, Site, post
@@ -267,6 +275,17 @@ def test_a_control_plane_that_is_left_out_is_stopped_only_after_the_last_check(a
     assert site.finish()["phase"] == "Succeeded" and "cp-1" not in site.workload.nodes
 
 
+def test_a_control_plane_whose_agent_was_never_installed_does_not_count_as_stopped(api, site):
+    site.silence("cp-1")
+    with write_transaction(locks.whole("default"), may_dial=False) as tx:
+        machine = tx.require(Machine, "default", site.names["cp-1"])
+        agents.forget_agent(tx, machine)
+        agents.provide_ticket(tx, machine)
+    site.restore("cp-0")
+    assert 'etcd still runs on "cp-1"' in site.finish().get("message", "")
+    assert ("stop", "cp-0") not in site.list_parts()
+
+
 def test_a_restore_waits_for_no_stuck_update_and_no_broken_join(api, site):
     joining = Host(api.claim("cp-2", "KubeadmControlPlane/kcp")["bootstrap"])
     joining.get("data"), joining.get("kubeadm")
@@ -443,8 +462,7 @@ def test_a_cluster_that_awaits_a_snapshot_starts_empty_only_when_that_is_asked_f
     assert "has fetched init data" in site.restore(expect=409)["message"]
 
 
-def test_a_service_that_has_only_the_storage_brings_the_cluster_back(api, site, cluster):
-    ca = api.key_pair("demo-ca")
+def lose_service(api, site, cluster):
     api.delete("Cluster", "demo")
     KeptKeys.objects.all().delete()
     Snapshot.objects.all().delete()
@@ -452,6 +470,11 @@ def test_a_service_that_has_only_the_storage_brings_the_cluster_back(api, site, 
     api.create(manifest("Cluster", "demo", cluster["spec"], metadata={"annotations": OPTIONS}))
     site.apply()
     work()
+
+
+def test_a_service_that_has_only_the_storage_brings_the_cluster_back(api, site, cluster):
+    ca = api.key_pair("demo-ca")
+    lose_service(api, site, cluster)
     assert listed(api) == [site.snapshot]
     site.restore()
     host, script = boot_first(site, "cp-0")
@@ -461,3 +484,66 @@ def test_a_service_that_has_only_the_storage_brings_the_cluster_back(api, site, 
     host.report({"result": "success"})
     work(), work()
     assert stored().phase == "Succeeded" and site.workload.nodes.keys() == {"cp-0", "w-0", "w-1"}
+
+
+def rotate(purpose, *changes):
+    """Begins to replace one key in the store alone, and takes that through these further stages."""
+    with write_transaction(locks.whole("default"), may_dial=False) as tx:
+        cluster = tx.require(Cluster, "default", "demo")
+        key_rotation.begin(tx, cluster, {purpose: pki.generate_ca("new", 9, "ECDSA-P256")})
+        for change in changes:
+            change(tx, cluster)
+
+
+UNTIL_DROPPING = (key_rotation.confirm_trust, key_rotation.switch_signers, key_rotation.drop_others)
+
+
+def test_a_restore_during_a_rotation_tells_joining_hosts_of_both_cas(api, site):
+    answer = site.workload.answer
+
+    def publish(method, path, query, body, accept):
+        if (method, path) != ("PATCH", CLUSTER_INFO):
+            return answer(method, path, query, body, accept)
+        site.workload.published_ca = read_cluster_ca(body["data"]["kubeconfig"])
+        return 200, {}
+
+    site.workload.answer = publish
+    rotate(Purpose.CA, key_rotation.confirm_trust)
+    site.restore()
+    assert site.finish()["phase"] == "Succeeded"
+    assert site.workload.published_ca == api.key_pair("demo-ca").certificate
+
+
+def test_a_snapshot_of_a_rotations_last_stage_brings_no_trust_in_an_old_ca_back(api, site):
+    old = api.key_pair("demo-proxy").certificate
+    rotate(Purpose.PROXY, *UNTIL_DROPPING)
+    new = api.key_pair("demo-proxy").certificate
+    site.workload.objects[EXTENSIONS] = {"data": {"requestheader-client-ca-file": old + new}}
+    site.snapshot = site.take_snapshot()
+    rotate(Purpose.PROXY, key_rotation.finish)
+    site.restore()
+    assert site.finish()["phase"] == "Succeeded"
+    assert site.workload.objects[EXTENSIONS]["data"]["requestheader-client-ca-file"] == new
+
+
+def test_a_new_service_takes_only_the_signing_keys_from_a_snapshot_of_a_rotation(api, site, cluster):
+    ca = api.key_pair("demo-ca")
+    rotate(Purpose.CA, key_rotation.confirm_trust)
+    site.snapshot = site.take_snapshot()
+    lose_service(api, site, cluster)
+    listed(api)
+    site.restore()
+    assert api.key_pair("demo-ca") == ca
+    steer(api, "cancel")
+    work()
+    steer(api, "retry")
+
+
+def test_a_new_service_refuses_a_snapshot_from_before_a_rotation(api, site, cluster):
+    rotate(Purpose.PROXY, *UNTIL_DROPPING, key_rotation.finish)
+    later = site.take_snapshot()
+    lose_service(api, site, cluster)
+    listed(api)
+    assert "before a rotation of the keys in demo-proxy" in site.restore(expect=409)["message"]
+    site.snapshot = later
+    site.restore()

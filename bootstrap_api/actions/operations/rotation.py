@@ -176,6 +176,10 @@ class RotateKeys(AgentOperation):
         if not cluster.rotation:
             checks.check_store(tx, cluster)
 
+    def starts_over(self, operation: Operation) -> bool:
+        """Until its first change, a retry looks again for what would refuse it."""
+        return any(step["name"] == MAKE_KEYS.name and "startedAt" not in step for step in operation.steps)
+
     def plan(
         self, tx: Transaction, cluster: Cluster, operation: Operation, machines: list[Machine]
     ) -> list[Stage]:

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import F
 
 from bootstrap_api.actions.clusters.certificates import load_key_pair, load_kubeconfig
+from bootstrap_api.actions.clusters.key_rotation import find_lasting_ca
 from bootstrap_api.actions.store import database
 from bootstrap_api.actions.store.conditions import (
     REACHABLE,
@@ -48,7 +49,9 @@ def find_access(tx: Transaction, cluster: Cluster) -> Access:
     except Waiting as wait:
         other_way = f'A kubeconfig in Secret "{Purpose.KUBECONFIG.secret_name(cluster.name)}" would also do.'
         raise Waiting(wait.reason, f"{wait} {other_way}", is_fault=True) from None
-    return Access(f"https://{cluster.endpoint}", signer.certificate, signer=signer)
+    # A backup from before the keys were switched must still get in when the old ones have been dropped.
+    lasting = find_lasting_ca(tx, cluster)
+    return Access(f"https://{cluster.endpoint}", signer.certificate, signer=lasting or signer)
 
 
 def dial(cluster: Cluster) -> Transport:

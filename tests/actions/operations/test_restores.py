@@ -509,6 +509,7 @@ def test_a_restore_during_a_rotation_tells_joining_hosts_of_both_cas(api, site):
 
     site.workload.answer = publish
     rotate(Purpose.CA, key_rotation.confirm_trust)
+    site.workload.tls.load_verify_locations(cadata=api.key_pair("demo-ca").certificate)
     site.restore()
     assert site.finish()["phase"] == "Succeeded"
     assert site.workload.published_ca == api.key_pair("demo-ca").certificate
@@ -528,7 +529,7 @@ def test_a_snapshot_of_a_rotations_last_stage_brings_no_trust_in_an_old_ca_back(
 
 def test_a_new_service_takes_only_the_signing_keys_from_a_snapshot_of_a_rotation(api, site, cluster):
     ca = api.key_pair("demo-ca")
-    rotate(Purpose.CA, key_rotation.confirm_trust)
+    rotate(Purpose.CA)
     site.snapshot = site.take_snapshot()
     lose_service(api, site, cluster)
     listed(api)

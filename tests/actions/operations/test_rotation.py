@@ -261,6 +261,16 @@ def test_a_new_operation_goes_on_where_a_cancelled_one_stopped(api, site, step, 
     assert "has taken over" in steer(api, "retry", expect=409)["message"]
 
 
+def test_a_backup_from_the_wait_for_the_operator_reaches_a_cluster_that_has_finished(api, site, workload):
+    site.begin()
+    workload.start(key_rotation.find_lasting_ca(Transaction(), Cluster.objects.get()))
+    workload.drop_connections()
+    observe()
+    assert not Cluster.objects.get().failing_since
+
+    site.complete()
+
+
 def test_a_host_that_fails_stops_it_and_a_retry_goes_on(api, site):
     site.begin()
     steer(api, "continue")
@@ -355,6 +365,20 @@ def test_what_the_cluster_has_against_it_ends_it_before_any_change(api, site, wo
     assert failed.phase == "Failed" and "root-ca-file" not in failed.message
     assert all(word in failed.message for word in ('"stray"', "client-ca-file", '"demo-sa"'))
     assert site.read_keys() == keys and not site.done and site.stage() is None
+
+
+def test_a_retry_before_the_first_change_checks_the_cluster_again(api, site, workload):
+    api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/snapshots": "6h"}}})
+    start(api, "RotateKeys")
+    assert site.run_until("Snapshot").phase == "Blocked"  # the stand-in has no etcd
+    steer(api, "cancel")
+    work()
+    api.patch("Cluster", "demo", {"metadata": {"annotations": {"bootstrap-api/snapshots": "off"}}})
+    set_flag(workload, "apiServer", "client-ca-file", "/etc/own/ca.crt")
+
+    steer(api, "retry")
+
+    assert "client-ca-file" in site.run_until("TrustBoth").message and site.stage() is None
 
 
 def test_a_control_plane_that_has_the_old_keys_in_its_data_is_waited_for(api, site):

@@ -14,7 +14,7 @@ _SPEC = Record(
     {
         "clusterName": required(Text(formats.cluster_name)),
         "type": required(TEXT),
-        "machines": ListOf(Text(formats.subdomain)),
+        "machines": ListOf(Text(formats.subdomain, keep_empty=True)),
         "force": BOOLEAN,
         "reset": BOOLEAN,
         "snapshot": Text(formats.subdomain),
@@ -49,6 +49,9 @@ def _rules(operation: Stored, old: Stored | None, report: Report) -> None:
     spec = operation.get("spec", {})
     if cluster := spec.get("clusterName"):
         operation["metadata"].setdefault("labels", {})[CLUSTER_NAME_LABEL] = cluster
+    for index, name in enumerate(spec.get("machines", ())):
+        if not name:  # as from an unset variable. Dropping it could leave none, which means every host.
+            report.fault(("spec", "machines", index), "must not be empty")
     for field in (*COMMON_FIELDS, "snapshot"):
         if old and old["spec"].get(field) != spec.get(field):
             report.forbid(("spec", field), "is immutable")

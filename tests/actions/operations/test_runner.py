@@ -61,6 +61,8 @@ def test_bad_operations_are_refused_and_store_nothing(api, running, join, servic
         ("Paint", [], {}, 422, "must be one of Reboot, "),
         ("Service", ["w"], {"force": True}, 422, "no meaning"),
         ("Retire", ["w\0"], {}, 422, "spec.machines[0]"),
+        ("Service", [""], {}, 422, "spec.machines[0]"),
+        ("Service", [None], {}, 422, "spec.machines[0]"),
         ("Retire", [], {}, 409, "must name its Machines"),
         ("Retire", ["w", "nobody"], {}, 409, 'no Machine "nobody"'),
         ("Retire", ["w", "cp-0"], {}, 409, "last control plane"),

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= not outside and not slow
-BENCHMARKS ?= table formation serve registration render waiting agents tokens observing scaling snapshots
+BENCHMARKS ?= table formation serve registration render waiting agents tokens observing scaling snapshots up
 
 # The tests start many interpreters, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -13,7 +13,7 @@ from tests.guests.ignition_image import build_ignition_image
 from tests.guests.network import HOST
 from tests.guests.site import CLUSTER, VERSION
 
-pytestmark = [pytest.mark.outside, pytest.mark.guest]
+pytestmark = [pytest.mark.outside, pytest.mark.guest, pytest.mark.life]
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA ops"
 # A part for each of Ignition's stages to act on.

@@ -60,6 +60,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BOOTSTRAP_API_DATA_DIR", str(tmp_path))
     monkeypatch.delenv("BOOTSTRAP_API_KUBECONFIG", raising=False)
+    monkeypatch.delenv("DATABASE_URL", raising=False)  # with it, no command works on the folder alone
 
     def run(line, expect=0, **options):
         result = CliRunner().invoke(program, shlex.split(line), catch_exceptions=False, **options)

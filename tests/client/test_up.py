@@ -1,6 +1,8 @@
 """What `up` decides by itself. tests/light/test_up.py has it with real hosts."""
 
 import math
+import resource
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -57,6 +59,17 @@ def test_what_cannot_work_is_refused_with_nothing_stored(run, documents):
     find(documents, "MachineDeployment")["spec"]["replicas"] = 1
     assert "has 2 Hosts" in refusal(documents)
     assert not Cluster.objects.exists()
+
+
+def test_a_login_is_awaited_also_with_over_a_thousand_open_files(run, documents):
+    save(documents)
+    with ExitStack() as stack:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(4096, hard)), hard))
+        for _ in range(1024):
+            stack.enter_context(Path("demo.yaml").open())
+        assert "host key is not known" in run("up demo.yaml", 1).stderr
 
 
 def test_a_fleet_keeps_its_size_while_a_host_has_only_left_the_file(run, documents, server):

@@ -127,10 +127,11 @@ class Connection:
         assert master.stdin and master.stdout
         with suppress(BrokenPipeError):
             master.stdin.write(f'echo "{_MARK} $(id -u)"\n'.encode())
-        heard, start = b"", time.monotonic()
+        heard, start, poller = b"", time.monotonic(), select.poll()  # `select` ends at 1,024 open files
+        poller.register(master.stdout, select.POLLIN)
         while not (found := re.search(rf"{_MARK} (\d+)\n".encode(), heard)):
             left = seconds and max(0, start + seconds - time.monotonic())
-            if not select.select([master.stdout], [], [], left)[0]:
+            if not poller.poll(left and left * 1000):
                 self.disconnect()
                 raise ConnectionLost(f"SSH got no answer in {seconds} seconds.")
             if not (more := master.stdout.read(4096)):

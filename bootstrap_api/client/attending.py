@@ -62,5 +62,4 @@ def _warn_of_unfinished(service: Service, clusters: set[str]) -> None:
 
 
 def _list_states(service: Service, cluster: str | None) -> list[Json]:
-    report = service.call("GET", service.locate("status"), {"cluster": cluster, "all": not cluster}).json()
-    return list(report["clusters"])
+    return list(service.read_status(cluster, list_all=not cluster)["clusters"])

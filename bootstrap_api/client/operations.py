@@ -24,7 +24,7 @@ def list_operations(service: Service, cluster: str | None, output: str) -> None:
     listed = service.call("GET", service.locate("operations", root=OWN_API), query).json()
     listed["items"].sort(key=lambda each: each["metadata"]["creationTimestamp"])
     if cluster and not listed["items"]:
-        service.call("GET", service.locate("status"), {"cluster": cluster})  # which refuses a wrong name
+        service.read_status(cluster)  # which refuses a wrong name
     if output == "json":
         print_json(listed)
     elif not listed["items"]:

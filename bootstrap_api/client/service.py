@@ -110,6 +110,13 @@ class Service:
             raise self._explain_reply(reply)
         return reply
 
+    def read_status(
+        self, cluster: str | None, *, list_all: bool = False, timeout: float | None = None
+    ) -> Json:
+        """Returns the status report of one cluster, or of the namespace. A wrong name is refused."""
+        query = {"cluster": cluster, "all": list_all}
+        return dict(self.call("GET", self.locate("status"), query, timeout=timeout).json())
+
     def _explain_silence(self, error: HTTPError, *, is_write: bool) -> Refusal:
         server, path = self._kubeconfig.server, self._kubeconfig.path
         cause = next((each for each in error.args if isinstance(each, Exception)), error.__cause__)

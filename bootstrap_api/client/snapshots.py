@@ -32,7 +32,7 @@ def list_snapshots(service: Service, cluster: str, output: str) -> None:
     if output == "json":
         print_json(listed)
     elif not listed["snapshots"]:
-        service.call("GET", service.locate("status"), {"cluster": cluster})  # which refuses a wrong name
+        service.read_status(cluster)  # which refuses a wrong name
         tell(f'Cluster "{cluster}" has no snapshot.')
     else:
         rows = [

@@ -62,8 +62,7 @@ def _poll(service: Service, report: Json, deadline: float, progress: Display) ->
 
 
 def _ask(service: Service, cluster: str) -> Json:
-    query = {"cluster": cluster}
-    return dict(service.call("GET", service.locate("status"), query, timeout=_REPLY_SECONDS).json())
+    return service.read_status(cluster, timeout=_REPLY_SECONDS)
 
 
 def _describe_failure(service: Service, state: Json) -> list[str]:

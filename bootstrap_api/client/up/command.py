@@ -104,7 +104,7 @@ def _report_problems(wanted: Wanted, inventory: Inventory, survey: Survey) -> No
 
 
 def _list_failed_operations(service: Service, cluster: str) -> list[Json]:
-    [state] = service.call("GET", service.locate("status"), {"cluster": cluster}).json()["clusters"]
+    [state] = service.read_status(cluster)["clusters"]
     return [each for each in state["operations"] if each["phase"] == "Failed"]
 
 

@@ -97,8 +97,7 @@ class Follower:
         )
 
     def _ask(self) -> Json:
-        query = {"cluster": self.wanted.name, "all": True}
-        return dict(self.service.call("GET", self.service.locate("status"), query).json())
+        return self.service.read_status(self.wanted.name, list_all=True)
 
     def _refresh(self, method: str) -> list[str]:
         """Returns the service's jobs that have yet to look at the cluster."""

@@ -7,11 +7,10 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib import import_module
 from typing import Any
 
-from bootstrap_api.client import main as client
 from bootstrap_api.names import KUBECONFIG_VARIABLE
 
 _OFFLINE_COMMANDS = ("render", "--commands")
@@ -21,24 +20,33 @@ _SPELLINGS = {"help": "--help", "version": "--version"}
 
 def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
+    if arguments[0] in ("new", "render"):  # most of their time is imports, which leave no garbage
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+    if arguments[0] == "render":  # it is spared the import of click and of the client's commands
+        _run_django(arguments)
+    else:
+        _dispatch(arguments)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    from bootstrap_api.client import main as client
+
     if arguments[0] == "help" and arguments[1:2] and arguments[1] in client.COMMANDS:
         arguments = [*arguments[1:], "--help"]
     elif len(arguments) == 1:
         arguments = [_SPELLINGS.get(arguments[0], arguments[0])]
-    if arguments[0] in ("new", "render"):  # most of their time is imports, which leave no garbage
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
-    if _is_for_client(arguments):
+    if _is_for_client(arguments, client.COMMANDS):
         client.run(arguments)
     else:
         _run_django(arguments)
 
 
-def _is_for_client(arguments: Sequence[str]) -> bool:
+def _is_for_client(arguments: Sequence[str], commands: Container[str]) -> bool:
     if arguments[0] == "status":  # it reads the database unless a kubeconfig is named
         options = {word.partition("=")[0] for word in arguments}
         return bool(os.environ.get(KUBECONFIG_VARIABLE) or options & {"--kubeconfig", "--help", "-h"})
-    return arguments[0] in client.COMMANDS or arguments[0].startswith("-")
+    return arguments[0] in commands or arguments[0].startswith("-")
 
 
 def _run_django(arguments: Sequence[str]) -> None:
@@ -48,6 +56,8 @@ def _run_django(arguments: Sequence[str]) -> None:
     class Utility(ManagementUtility):
         def fetch_command(self, subcommand: str) -> Any:
             if subcommand not in get_commands():
+                from bootstrap_api.client import main as client
+
                 client.run([subcommand])  # which refuses it, and suggests a command from those that it lists
             return super().fetch_command(subcommand)
 

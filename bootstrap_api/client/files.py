@@ -1,8 +1,8 @@
 """Reads the files that the command line names."""
 
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
-
-import click
 
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
@@ -15,7 +15,7 @@ def describe_file(name: str) -> str:
 
 def read_file(name: str, room: int = limits.REQUEST_BYTES) -> bytes:
     try:
-        with click.open_file(name, "rb") as file:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:  # noqa: PTH123
             data: bytes = file.read(room + 1)
     except OSError as error:
         raise Refusal(f"{describe_file(name)}: {error.strerror}") from None

@@ -18,6 +18,7 @@ DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memor
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
+LOGGING_CONFIG = None  # Django's default imports its error pages, to mail them
 
 ENCRYPTION_KEYS = [secrets.token_hex()]
 REREADS_KEY_FILE = False

@@ -7,7 +7,8 @@ from typing import Any
 
 from bootstrap_api.render import script
 from bootstrap_api.render.file_encodings import Inflater, unwrap
-from bootstrap_api.render.host import Disk, Documents, File, Filesystem, HostPlan, Partition, User
+from bootstrap_api.render.host import Disk, Filesystem, HostPlan, Partition, User
+from bootstrap_api.render.host_file import Documents, File
 from bootstrap_api.render.inputs import RenderError, without_empty
 from bootstrap_api.render.jinja.scope import Budget
 from bootstrap_api.render.jinja.templates import make_template, restore_braces_on_expansion

@@ -12,18 +12,8 @@ from bootstrap_api.render.discovery import (
     locate_discovery_file,
 )
 from bootstrap_api.render.file_templates import expand_file_templates, is_template
-from bootstrap_api.render.host import (
-    Disk,
-    Documents,
-    File,
-    Filesystem,
-    HostPlan,
-    Kubeadm,
-    Ntp,
-    Partition,
-    Storage,
-    User,
-)
+from bootstrap_api.render.host import Disk, Filesystem, HostPlan, Kubeadm, Ntp, Partition, Storage, User
+from bootstrap_api.render.host_file import Documents, File
 from bootstrap_api.render.inputs import Inputs, Path, RenderError
 from bootstrap_api.render.key_files import locate_key_files
 from bootstrap_api.render.restoring import add_restore

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bootstrap_api.names import DISCOVERY, Purpose
-from bootstrap_api.render.host import File
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs, RenderError, without_empty
 from bootstrap_api.schema.formats import encode_base64
 from bootstrap_api.schema.paths import section

@@ -7,7 +7,8 @@ from typing import Any
 
 from bootstrap_api import limits
 from bootstrap_api.render.file_encodings import unwrap
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import RenderError
 from bootstrap_api.topology.go_templates import render_template
 from bootstrap_api.topology.sandbox import Failed, OverLimit, Sandbox

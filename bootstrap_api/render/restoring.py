@@ -3,7 +3,8 @@
 import shlex
 from dataclasses import replace
 
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import SnapshotSource
 from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.schema.paths import section

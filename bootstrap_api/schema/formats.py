@@ -3,6 +3,7 @@
 import base64
 import re
 from datetime import UTC, datetime
+from functools import cache, partial
 
 from bootstrap_api.schema.nodes import Format
 from bootstrap_api.schema.paths import printable
@@ -10,12 +11,12 @@ from bootstrap_api.schema.paths import printable
 
 def matching(pattern: str, problem: str, longest: int = 512) -> Format:
     """Returns a format for the pattern. It checks the length first, which bounds the backtracking."""
-    matches = re.compile(pattern).fullmatch
+    compiled = cache(partial(re.compile, pattern))  # a command uses few of the formats
 
     def check(text: str) -> str | None:
         if len(text) > longest:
             return f"must be at most {longest} characters"
-        return None if matches(text) else problem
+        return None if compiled().fullmatch(text) else problem
 
     return check
 

@@ -13,8 +13,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from bootstrap_api.schema.paths import Key, Path, printable
-from bootstrap_api.schema.reading.json_text import is_unicode
-from bootstrap_api.schema.reading.scalars import Unquoted
+from bootstrap_api.schema.reading.scalars import Unquoted, is_unicode
 from bootstrap_api.schema.reading.variables import variable_advice
 from bootstrap_api.schema.report import Report
 
@@ -97,7 +96,6 @@ class Integer(Node):
         return None
 
 
-@dataclass(frozen=True, eq=False)
 class Boolean(Node):
     def check(self, value: Any, path: Path, report: Report) -> bool | None:
         value = _typed(value)
@@ -118,7 +116,6 @@ class IntegerOrText(Node):
         return self.text.check(value, path, report) if is_text else self.integer.check(number, path, report)
 
 
-@dataclass(frozen=True, eq=False)
 class Anything(Node):
     """Free-form JSON, in which nulls and empty values mean what the user wants them to."""
 
@@ -146,7 +143,6 @@ class Recursive(Anything):
         return None if value is None else self.record().check(value, path, report)
 
 
-@dataclass(frozen=True, eq=False)
 class Ignored(Node):
     """Accepted without a word, and dropped."""
 

@@ -62,22 +62,22 @@ def test_help_imports_neither_django_nor_the_clients_libraries(arguments, shown)
     assert imported & {"click", "django", "rich", "urllib3", "yaml"} == {"click"}
 
 
-@pytest.mark.parametrize(
-    ("arguments", "unwanted"),
-    [
-        (
-            ["new", "demo", "--endpoint", "192.0.2.10:6443", "--version", "v1.34.3"],
-            {"cryptography", "django", "jinja2", "urllib3"},
-        ),
-        (["render", ROOT / "examples/fleets.yaml"], {"rest_framework", "uvicorn"}),
-    ],
-)
-def test_writing_manifests_imports_no_library_that_only_the_service_needs(arguments, unwanted):
-    result = run(*arguments)
+def test_writing_and_checking_manifests_import_nothing_slow_that_they_do_not_need(tmp_path):
+    def imported(result):
+        assert result.returncode == 0
+        modules = set(re.findall(r"^import '(?:bootstrap_api\.)?([\w.]+)", result.stderr, re.MULTILINE))
+        assert "yaml" in modules
+        return modules
 
-    imported = set(re.findall(r"^import '(\w+)", result.stderr, re.MULTILINE))
-    assert (result.returncode, "yaml" in imported) == (0, True)
-    assert not imported & {*unwanted, "boto3", "celery", "h2", "kombu", "psycopg", "rich"}
+    new = run("new", "demo", "--endpoint", "192.0.2.10:6443", "--version", "v1.34.3")
+    (tmp_path / "demo.yaml").write_text(new.stdout)
+    render = run("render", tmp_path / "demo.yaml")
+
+    neither = {"boto3", "celery", "h2", "jinja2", "kombu", "psycopg", "rest_framework", "rich", "uvicorn"}
+    libraries = {"cryptography", "django", "subprocess", "urllib3"}
+    own = {"client.new.takeover", "render.host", "schema.hosts.host", "schema.reading.documents"}
+    assert not imported(new) & (neither | libraries | own)
+    assert not imported(render) & {*neither, "click", "django.views.debug"}
 
 
 def test_an_unknown_command_is_a_wrong_use(tmp_path):

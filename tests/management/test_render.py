@@ -13,6 +13,7 @@ import yaml
 from django.core.management import CommandError, call_command
 
 from bootstrap_api import limits, pki
+from bootstrap_api.management.offline_render import throwaway
 from bootstrap_api.models import Cluster
 from bootstrap_api.names import IGNITION_VERSION
 from bootstrap_api.render.inputs import KeyPair
@@ -70,6 +71,29 @@ def render(capsys, tmp_path, monkeypatch, django_db_blocker):
         return Run(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("delivery", "arguments", "algorithm"),
+    [
+        ("stub", [], "ECDSA-P256"),
+        ("stub", ["-m", "kcp"], "RSA-3072"),
+        ("inline", [], "RSA-3072"),
+    ],
+)
+def test_keys_have_the_specs_algorithm_where_the_data_or_its_size_shows(
+    render, monkeypatch, delivery, arguments, algorithm
+):
+    asked, generate = set(), pki._generate_key
+    monkeypatch.setattr(pki, "_generate_key", lambda name: asked.add(name) or generate("ECDSA-P256"))
+    monkeypatch.setattr(throwaway, "_make_up_pair", throwaway._make_up_pair.__wrapped__)
+    cluster = manifest(
+        "Cluster", "demo", ENDPOINT, metadata={"annotations": {"bootstrap-api/delivery": delivery}}
+    )
+    fleet = control_plane(kubeadmConfigSpec={"clusterConfiguration": {"encryptionAlgorithm": "RSA-3072"}})
+
+    assert render([cluster, fleet], *arguments).code == 0
+    assert asked == {algorithm}
 
 
 def test_lists_every_machine_on_every_path(render):

@@ -12,7 +12,7 @@ from bootstrap_api.render.agent.work import find_path
 from bootstrap_api.render.inputs import Inputs, Path, Profile
 from bootstrap_api.render.parts import cut_parts
 from bootstrap_api.render.profile.kubelet import DROP_INS, PATCHES
-from bootstrap_api.render.profile.settings import choose_install
+from bootstrap_api.render.profile.requirements import choose_install
 from bootstrap_api.schema.paths import section
 from bootstrap_api.workload.cluster_configuration import HOST_VALUE
 

@@ -1,6 +1,8 @@
-"""Checks the options, fills in a plan and prints its manifests."""
+"""Checks the options, fills in a plan and prints its manifests.
 
-import json
+Imports take most of the command's time, so the module behind an option is imported only if it is given.
+"""
+
 import re
 from collections.abc import Sequence
 from ipaddress import ip_network
@@ -8,20 +10,14 @@ from ipaddress import ip_network
 import click
 
 from bootstrap_api import names
-from bootstrap_api.client.files import describe_file, parse_file, read_file
-from bootstrap_api.client.new.addon_ranges import compare_pod_ranges
-from bootstrap_api.client.new.hosts import find_endpoint_host, plan_hosts
-from bootstrap_api.client.new.kubeadm_file import read_kubeadm
 from bootstrap_api.client.new.manifests import list_manifests, write_manifests
 from bootstrap_api.client.new.plan import Plan
-from bootstrap_api.client.new.takeover import take_over
 from bootstrap_api.client.output import print_exactly, tell, warn
 from bootstrap_api.errors import Refusal, list_faults
 from bootstrap_api.render.inputs import Inputs, Path, Profile
 from bootstrap_api.render.kubeadm import translate_spec
 from bootstrap_api.render.profile.faults import find_profile_faults
 from bootstrap_api.schema import formats
-from bootstrap_api.schema.addons.manifests import read_manifests
 from bootstrap_api.schema.endpoint import format_endpoint, parse_endpoint, read_virtual_ip
 from bootstrap_api.schema.nodes import Format
 from bootstrap_api.schema.paths import section
@@ -51,10 +47,14 @@ def print_manifests(
     workers = _count("--workers", workers, worker_hosts, usual=0 if control_plane_hosts else 2)
     plan = Plan(name, namespace, control_planes, workers, virtual_ip, is_ignition=format == "ignition")
     _read_options(plan, endpoint, version)
-    plan_hosts(plan, control_plane_hosts, worker_hosts)
+    if control_plane_hosts or worker_hosts:
+        from bootstrap_api.client.new.hosts import find_endpoint_host, plan_hosts
+
+        plan_hosts(plan, control_plane_hosts, worker_hosts)
     if kubeadm_files:
-        documents = [document for file in kubeadm_files for document in parse_file(file, read_file(file))]
-        take_over(read_kubeadm(documents), plan)
+        from bootstrap_api.client.new.takeover import take_over_files
+
+        take_over_files(kubeadm_files, plan)
     if control_plane_hosts and not (plan.endpoint or virtual_ip):
         plan.endpoint = {"host": find_endpoint_host(control_plane_hosts), "port": _find_api_port(plan)}
     if plan.is_ignition:
@@ -63,8 +63,10 @@ def print_manifests(
     if not kubeadm_files:
         plan.network = _choose_network(plan.endpoint["host"])
     _check_renderable(plan)
-    plan.addons = list(map(_read_addon, addons))
-    plan.advice += compare_pod_ranges(plan)
+    if addons:
+        from bootstrap_api.client.new.addons import plan_addons
+
+        plan_addons(plan, addons)
 
     manifests = list(list_manifests(plan))
     for _, schema, value in manifests:
@@ -111,19 +113,6 @@ def _read_options(plan: Plan, endpoint: str | None, version: str | None) -> None
         plan.endpoint = {} if endpoint is None else parse_endpoint(endpoint)
     except Refusal as refusal:
         raise click.UsageError(f"--{refusal}.") from None
-
-
-def _read_addon(file: str) -> tuple[str, str]:
-    data, shown = read_file(file), describe_file(file)
-    try:
-        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
-        read_manifests("ConfigMap", {"": text})
-    except UnicodeError:
-        raise Refusal(f"{shown}: is not text in UTF-8") from None
-    except Refusal as refusal:
-        problem = str(refusal).removeprefix('key "", ')
-        raise Refusal(f"{shown}: {problem}") from None
-    return file, text
 
 
 def _check_plan(plan: Plan, *, is_from_file: bool) -> None:

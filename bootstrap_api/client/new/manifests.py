@@ -14,7 +14,7 @@ from bootstrap_api.schema.addons import cluster_resource_set
 from bootstrap_api.schema.clusters import cluster
 from bootstrap_api.schema.core import config_map
 from bootstrap_api.schema.fleets import kubeadm_control_plane, machine_deployment
-from bootstrap_api.schema.hosts import host, host_profile
+from bootstrap_api.schema.hosts import host_profile
 from bootstrap_api.schema.kind import Schema
 from bootstrap_api.schema.kubeadm import kubeadm_config_template
 from bootstrap_api.schema.nodes import Object
@@ -130,6 +130,8 @@ def list_manifests(plan: Plan) -> Iterator[Manifest]:
         if fleet.profile is not None:
             yield make("These workers' own profile.", host_profile.SCHEMA, fleet.name, spec=fleet.profile)
     for each in plan.hosts:
+        from bootstrap_api.schema.hosts import host  # a large schema, which not every plan needs
+
         spec = {"from": each.fleet, "ssh": each.ssh, "values": dict(each.values)}
         yield make("", host.SCHEMA, each.name, spec={key: value for key, value in spec.items() if value})
     if not plan.addons:
@@ -189,9 +191,12 @@ def _refer(schema: Schema, name: str) -> Object:
 def _write(manifest: Manifest) -> str:
     text = dump(manifest.value, jinja=False)
     if manifest.schema is cluster.SCHEMA:
-        for key, comment in _ANNOTATIONS.items():
-            text = re.sub(rf"(?m)^    {re.escape(key)}: .*", rf"\g<0>  # {comment}", text)
+        return re.sub(r"(?m)^    (\S+): .*", _explain_annotation, text)
     return text
+
+
+def _explain_annotation(line: re.Match[str]) -> str:
+    return f"{line[0]}  # {comment}" if (comment := _ANNOTATIONS.get(line[1])) else line[0]
 
 
 def _comment(text: str, bullet: str = "") -> str:

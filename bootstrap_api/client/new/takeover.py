@@ -2,9 +2,11 @@
 
 import copy
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from bootstrap_api.client.new.kubeadm_file import CONTROL_PLANE_JOIN, KubeadmFile, Part
+from bootstrap_api.client.files import parse_file, read_file
+from bootstrap_api.client.new.kubeadm_file import CONTROL_PLANE_JOIN, KubeadmFile, Part, read_kubeadm
 from bootstrap_api.client.new.plan import Plan
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.inputs import Path
@@ -39,6 +41,11 @@ _FLAGS_OF_ONE_CONTROL_PLANE = {
     "etcd.local.extraArgs": _ETCD_FLAGS_OF_ONE_HOST,
 }
 _ANY_HOST = re.compile(r"(?:(?:https?://)?(?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[?::1?\]?)(?::\d+)?(?:,|$))+")
+
+
+def take_over_files(files: Sequence[str], plan: Plan) -> None:
+    documents = [document for file in files for document in parse_file(file, read_file(file))]
+    take_over(read_kubeadm(documents), plan)
 
 
 def take_over(file: KubeadmFile, plan: Plan) -> None:

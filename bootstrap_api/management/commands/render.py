@@ -64,7 +64,11 @@ class Command(OperatorCommand):
                 origins, warnings = apply_privately(documents, request)
                 with scratch_transaction() as tx:
                     renderer = OfflineRenderer(
-                        tx, origins, placeholders=options["placeholders"], strict=options["strict"]
+                        tx,
+                        origins,
+                        placeholders=options["placeholders"],
+                        strict=options["strict"],
+                        prints_data=machine is not None,
                     )
                     for warning in warnings:  # under `Strict`, the apply would stop at the first object
                         is_fault = options["strict"] and _LOSES_SETTINGS.search(warning)

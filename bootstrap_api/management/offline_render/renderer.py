@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -60,12 +61,19 @@ _REMEDY = "Add it, or pass --placeholders"
 class OfflineRenderer:
     """Gathers faults and warnings, each once. It changes the store, which must be a private one."""
 
-    def __init__(self, tx: Transaction, origins: Origins, *, placeholders: bool, strict: bool) -> None:
+    def __init__(
+        self, tx: Transaction, origins: Origins, *, placeholders: bool, strict: bool, prints_data: bool
+    ) -> None:
         self._tx, self._origins, self._placeholders, self._strict = tx, origins, placeholders, strict
         self.faults: dict[str, None] = {}
         self.warnings: dict[str, None] = {}
         self.knows_version = True  # that of the last subject that was run
-        self._note_first_control_planes()
+        samples = _list_samples(tx)
+        _note_first_control_planes(samples)
+        # The keys show only in data that is printed, and in the size of data that no stub fetches.
+        self._needs_lifelike_keys = prints_data or not all(
+            _has_stub(find_options(each.config, each.machine, each.cluster)) for each in samples
+        )
 
     def check_topologies(self) -> None:
         """Reports each topology that is blocked, and so has made no fleet to render."""
@@ -135,13 +143,6 @@ class OfflineRenderer:
             (self.faults if self._strict and finding.certain else self.warnings)[told] = None
         return [path for path in paths if self._strict and any(f.certain for f in check([path]))]
 
-    def _note_first_control_planes(self) -> None:
-        for _, subject in list_subjects(self._tx):
-            with contextlib.suppress(Waiting):  # it is reported if this subject is rendered
-                first = find_sample(self._tx, subject)
-                if first and Path.INIT in _list_paths(first) and first.cluster.pki_layout is None:
-                    note_pki_layout(first.cluster, first.config.spec.get("clusterConfiguration", {}))
-
     def _attempt(self, subject: Subject, sample: SampleMachine, path: Path) -> Rendered | None:
         has_secrets = self._provide_secrets(sample)
         try:
@@ -182,7 +183,14 @@ class OfflineRenderer:
     def _gather(self, sample: SampleMachine, path: Path) -> Inputs:
         tx, cluster = self._tx, sample.cluster
         inputs = gather_inputs(tx, cluster, sample.machine, sample.config, path)
-        throwaway.provide_keys(tx, cluster, path, dict(inputs.spec), placeholders=self._placeholders)
+        throwaway.provide_keys(
+            tx,
+            cluster,
+            path,
+            dict(inputs.spec),
+            placeholders=self._placeholders,
+            lifelike=self._needs_lifelike_keys,
+        )
         if path is Path.INIT:
             pairs = load_key_pairs(tx, cluster, needs.key_pair_needs(path, inputs.spec))
             return throwaway.mark_inputs(tx, cluster, replace(inputs, key_pairs=pairs))
@@ -212,6 +220,24 @@ class OfflineRenderer:
             self.faults[told] = None
 
 
+def _list_samples(tx: Transaction) -> list[SampleMachine]:
+    samples = []
+    for _, subject in list_subjects(tx):
+        with contextlib.suppress(Waiting):  # it is reported if this subject is rendered
+            samples.append(find_sample(tx, subject))
+    return list(filter(None, samples))
+
+
+def _note_first_control_planes(samples: list[SampleMachine]) -> None:
+    for first in samples:
+        if Path.INIT in _list_paths(first) and first.cluster.pki_layout is None:
+            note_pki_layout(first.cluster, first.config.spec.get("clusterConfiguration", {}))
+
+
+def _has_stub(options: Mapping[str, str]) -> bool:
+    return options.get(names.DELIVERY) == "stub"
+
+
 def _list_paths(sample: SampleMachine) -> list[Path]:
     may_be_first = can_init(sample.machine, sample.config.spec) and not sample.cluster.adopted
     return [Path.INIT] * may_be_first + [join_path(sample.machine)]
@@ -220,7 +246,7 @@ def _list_paths(sample: SampleMachine) -> list[Path]:
 def _find_callback(sample: SampleMachine, inputs: Inputs) -> Callback | None:
     if is_pool := isinstance(sample.machine, MachinePool):
         stubs.refuse_shared_keys(stubs.shape_of(sample.config.spec, inputs.annotations))
-    if inputs.annotations.get(names.DELIVERY) != "stub":
+    if not _has_stub(inputs.annotations):
         return None
     host_name = "" if isinstance(sample.machine, MachinePool) else sample.machine.host_name
     return replace(PUBLIC_URL.callback(throwaway.CREDENTIAL, reports=not is_pool), host_name=host_name)

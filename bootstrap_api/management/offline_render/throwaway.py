@@ -24,16 +24,24 @@ CREDENTIAL = "THROWAWAY"
 ENDPOINT = "control-plane.invalid:6443"
 
 _OF_KEYS = ("encryptionAlgorithm", "caCertificateValidityPeriodDays")
+_QUICKEST = "ECDSA-P256"
 _HOST = "throwaway.invalid"
 _NOTICE = "THROWAWAY: `bootstrap-api render` made up the keys and tokens in here. Boot no host with it.\n"
 _PEM_NOTICE = "THROWAWAY: made up by `bootstrap-api render`\n"  # PEM readers skip text before a block
 
 
-def provide_keys(tx: Transaction, cluster: Cluster, path: Path, spec: Json, *, placeholders: bool) -> None:
-    """Stores the keys that the service would generate and, with placeholders, those that it must be given."""
+def provide_keys(
+    tx: Transaction, cluster: Cluster, path: Path, spec: Json, *, placeholders: bool, lifelike: bool
+) -> None:
+    """Stores the keys that the service would generate and, with placeholders, those that it must be given.
+
+    Only `lifelike` keys have the spec's algorithm. The others have the one that is quickest to generate.
+    """
     key_settings = {
         key: value for key, value in section(spec, "clusterConfiguration").items() if key in _OF_KEYS
     }
+    if not lifelike:
+        key_settings["encryptionAlgorithm"] = _QUICKEST
     for purpose, need in key_pair_needs(path, spec).items():
         is_generated = need.generated and not cluster.adopted
         if find_secret(tx, cluster, purpose) or not (is_generated or placeholders):

@@ -4,7 +4,8 @@ import hashlib
 from dataclasses import replace
 from functools import cache
 
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.render.script import note_step
 

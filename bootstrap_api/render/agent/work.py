@@ -11,7 +11,8 @@ from bootstrap_api.render import yaml_text
 from bootstrap_api.render.bootstrap import check_inputs
 from bootstrap_api.render.describe import describe_config
 from bootstrap_api.render.file_encodings import Inflater, unwrap
-from bootstrap_api.render.host import File, Kubeadm
+from bootstrap_api.render.host import Kubeadm
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs, Path, Profile, RenderError, refuse_faults
 from bootstrap_api.render.installed.placeholders import Placeholders
 from bootstrap_api.render.jinja.scope import Budget

@@ -10,7 +10,7 @@ from bootstrap_api.render.checks.kubeadm import parse_address
 from bootstrap_api.render.checks.placeholders import check_placeholders
 from bootstrap_api.render.checks.settings import Finding, Settings
 from bootstrap_api.render.profile.preparation import list_commands
-from bootstrap_api.render.profile.settings import choose_install
+from bootstrap_api.render.profile.requirements import choose_install
 from bootstrap_api.render.profile.virtual_ip import find_address, holds_virtual_ip
 from bootstrap_api.schema.paths import look_up, section
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from bootstrap_api.render import script
 from bootstrap_api.render.file_encodings import Inflater, unwrap
-from bootstrap_api.render.host import Disk, File, Filesystem, HostPlan, User
+from bootstrap_api.render.host import Disk, Filesystem, HostPlan, User
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.ignition.mounts import Mount, read_mount
 from bootstrap_api.render.ignition.rules import SPEC_3, clean_path, read_owner
 from bootstrap_api.render.inputs import RenderError, without_empty

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bootstrap_api.render import cloud_config
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.mount_points import clean_folder, takes_files
 
 Command = Sequence[str]  # the step that a failure is reported as, a function of the script, and its arguments

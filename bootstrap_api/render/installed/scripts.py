@@ -13,7 +13,8 @@ from bootstrap_api.render import cloud_config
 from bootstrap_api.render.agent.program import INSTALL, list_agent_files
 from bootstrap_api.render.bootstrap import describe_machine
 from bootstrap_api.render.file_encodings import Inflater, unwrap
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs, Rendered, RenderError, refuse_faults
 from bootstrap_api.render.installed.faults import find_script_faults
 from bootstrap_api.render.installed.modules import LOGIN, Command, Modules

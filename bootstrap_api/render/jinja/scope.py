@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bootstrap_api import limits
 from bootstrap_api.render.inputs import RenderError
-from bootstrap_api.render.jinja.syntax import LONGEST_TAG, Syntax, read_tag
-from bootstrap_api.render.jinja.tags import Tag
+from bootstrap_api.render.jinja.tags import Syntax, Tag
 
 # The top level of cloud-init's instance-data.json, then the keys of `v1`, which it copies there.
 INSTANCE_DATA = frozenset(
@@ -19,6 +18,7 @@ INSTANCE_DATA = frozenset(
 )
 
 _FUNCTIONS = frozenset(("range", "dict", "namespace", "cycler", "joiner"))
+_LONGEST_TAG = 2000
 _DEEPEST_BLOCK = 15  # Python compiles at most 20 nested loops
 _MOST_BRANCHES = 200  # and it recurses at each `elif`
 _WORD = re.compile(r"\w+")
@@ -31,7 +31,9 @@ class Budget:
         self._left = limits.JINJA_CHARACTERS
 
     def read(self, tag: Tag) -> Syntax | None:
-        if len(tag.body) > LONGEST_TAG:
+        from bootstrap_api.render.jinja.syntax import read_tag  # Jinja is slow to import, and seldom needed
+
+        if len(tag.body) > _LONGEST_TAG:
             return None
         self._left -= tag.end - tag.start
         if self._left < 0:

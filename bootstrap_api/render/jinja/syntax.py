@@ -1,22 +1,17 @@
 """Judges one tag: whether cloud-init could compile it, and which names it reads and binds."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from bootstrap_api.render.jinja.tags import STRING
-from bootstrap_api.render.yaml_text import escape_character
-
-LONGEST_TAG = 2000
+from bootstrap_api.render.jinja.tags import STRING, Syntax, quote_string
 
 # Python refuses the code that Jinja makes of a much deeper expression.
 _DEEPEST_EXPRESSION = 40
 _RESERVED = frozenset(("loop", "caller", "varargs", "kwargs", "self"))
 _ENVIRONMENT = Environment(extensions=["jinja2.ext.do"])
 _STRING_OR_ODD_SPACE = re.compile(rf"({STRING})|[^\S ]", re.DOTALL)
-_UNSAFE_IN_STRING = re.compile(r"[^ !#-&(-\[\]-~]")
 _DELIMITER = re.compile(r"\{[{%#]|[}%#]\}|\A[{}]\Z")
 _IMPLICIT = {"for": ("loop",), "macro": ("caller", "varargs", "kwargs")}
 
@@ -26,22 +21,6 @@ _SURROUNDINGS = {
     "set": ("", ""),
     "do": ("", ""),
 }
-
-
-@dataclass(frozen=True)
-class Syntax:
-    source: str  # on one line and without double quotes, so that it is valid inside a YAML string
-    reads: frozenset[str] = frozenset()
-    binds_inside: frozenset[str] = frozenset()
-    binds_after: frozenset[str] = frozenset()
-    spells_delimiter: bool = False  # `{{ '{{' }}`, the usual way to get braces past cloud-init
-
-
-def quote_string(text: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        return r"\n" if found[0] == "\n" else escape_character(found[0])
-
-    return f"'{_UNSAFE_IN_STRING.sub(escape, text)}'"
 
 
 @lru_cache(maxsize=512)

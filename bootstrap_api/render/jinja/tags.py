@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bootstrap_api.render.yaml_text import escape_character
+
 STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 
 # Outside its strings a tag holds no other opener and no backslash. So at most three attempts at a
@@ -16,6 +18,7 @@ _TAG = re.compile(rf"\{{\{{(?!\{{)({_BODY})\}}\}}|\{{%({_BODY})%\}}", re.DOTALL)
 _END_RAW = re.compile(r"\{%([-+]?\s*+endraw\s*+[-+]?)%\}")
 _KEYWORD = re.compile(r"\s*(\w*)")
 _ASSIGNMENT = re.compile(r"[^|=]*=")
+_UNSAFE_IN_STRING = re.compile(r"[^ !#-&(-\[\]-~]")
 
 _OPENERS = frozenset(("if", "for", "filter", "with", "macro", "call", "set", "raw"))
 _BRANCHES = {"if": ("elif", "else"), "for": ("else",)}
@@ -34,6 +37,22 @@ class Tag:
     @property
     def opens(self) -> bool:
         return self.keyword in _OPENERS and not (self.keyword == "set" and _ASSIGNMENT.match(self.body))
+
+
+@dataclass(frozen=True)
+class Syntax:
+    source: str  # on one line and without double quotes, so that it is valid inside a YAML string
+    reads: frozenset[str] = frozenset()
+    binds_inside: frozenset[str] = frozenset()
+    binds_after: frozenset[str] = frozenset()
+    spells_delimiter: bool = False  # `{{ '{{' }}`, the usual way to get braces past cloud-init
+
+
+def quote_string(text: str) -> str:
+    def escape(found: re.Match[str]) -> str:
+        return r"\n" if found[0] == "\n" else escape_character(found[0])
+
+    return f"'{_UNSAFE_IN_STRING.sub(escape, text)}'"
 
 
 def find_tags(text: str) -> list[Tag]:

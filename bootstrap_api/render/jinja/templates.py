@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from bootstrap_api.render.jinja.scope import Budget, choose_live_tags
-from bootstrap_api.render.jinja.syntax import Syntax, quote_string
-from bootstrap_api.render.jinja.tags import Tag, find_tags
+from bootstrap_api.render.jinja.tags import Syntax, Tag, find_tags, quote_string
 from bootstrap_api.render.yaml_text import JINJA_OPENER, Code, Template
 
 # JSON's escapes are YAML's too, so no expanded value can end the string that it stands in.

@@ -8,7 +8,7 @@ from bootstrap_api.render.host import HostPlan
 from bootstrap_api.render.inputs import Inputs, Path
 from bootstrap_api.render.profile.flags import add_flag, add_kubelet_flag
 from bootstrap_api.render.profile.kubelet import configure_kubelet
-from bootstrap_api.render.profile.settings import choose_install
+from bootstrap_api.render.profile.requirements import choose_install
 from bootstrap_api.render.profile.virtual_ip import holds_virtual_ip, pin_endpoint
 from bootstrap_api.schema.formats import parse_version
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bootstrap_api import names
 from bootstrap_api.errors import Fault
 from bootstrap_api.render.inputs import Inputs, Path
-from bootstrap_api.render.profile.settings import choose_install
+from bootstrap_api.render.profile.requirements import choose_install
 from bootstrap_api.render.profile.virtual_ip import find_address, find_kube_vip, holds_virtual_ip
 from bootstrap_api.schema.endpoint import NO_VIRTUAL_IP, parse_endpoint
 from bootstrap_api.schema.formats import kubernetes_version, parse_version

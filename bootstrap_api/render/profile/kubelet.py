@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from bootstrap_api.render.host import File
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs
 from bootstrap_api.render.profile.flags import add_kubelet_flag
 from bootstrap_api.schema.formats import parse_version

@@ -1,17 +1,18 @@
 """The fixed files that prepare a host, and where they lie on it."""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-from bootstrap_api.render.host import File
+from bootstrap_api.render.host_file import File
 
 FOLDER = "/etc/bootstrap-api/profile"
+_TEMPLATES = Path(__file__).parents[2] / "templates/profile"
 
 
 @cache
 def read_template(name: str) -> str:
     """Without the lines that hold only a comment, since providers limit the size of user-data."""
-    lines = (files("bootstrap_api") / "templates/profile" / name).read_text("ascii").splitlines(keepends=True)
+    lines = (_TEMPLATES / name).read_text("ascii").splitlines(keepends=True)
     return "".join(line for line in lines if line.strip() and not line.lstrip().startswith("# "))
 
 

@@ -1,5 +1,6 @@
 """What each version of Kubernetes needs on a host besides its own programs."""
 
+from bootstrap_api.render.inputs import Inputs
 from bootstrap_api.schema.formats import parse_version
 
 # From a minor version on, the first release in each series of containerd that its RELEASES.md recommends.
@@ -46,3 +47,8 @@ def list_preflight_tools(version: str) -> list[str]:
 
 def _minor(version: str) -> int:
     return parse_version(version)[1]
+
+
+def choose_install(inputs: Inputs) -> str:
+    default = "binaries" if inputs.spec.get("format") == "ignition" else "packages"
+    return str(inputs.profile_spec.get("install", default))

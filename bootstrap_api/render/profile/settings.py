@@ -11,6 +11,7 @@ from bootstrap_api.render.kubeadm import translate_spec
 from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.render.profile.proxy import describe_proxy, list_ranges
 from bootstrap_api.render.profile.requirements import (
+    choose_install,
     list_containerd_releases,
     list_preflight_tools,
     needs_containerd_2,
@@ -49,11 +50,6 @@ _KUBELET_SYSCTLS = {
     "kernel.keys.root_maxkeys": 1000000,
     "kernel.keys.root_maxbytes": 25000000,
 }
-
-
-def choose_install(inputs: Inputs) -> str:
-    default = "binaries" if inputs.spec.get("format") == "ignition" else "packages"
-    return str(inputs.profile_spec.get("install", default))
 
 
 def collect_settings(inputs: Inputs) -> dict[str, str]:

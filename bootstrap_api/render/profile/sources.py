@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import quote
 
-from bootstrap_api.render.host import File
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs
 from bootstrap_api.render.profile.proxy import is_direct
 from bootstrap_api.render.profile.requirements import choose_containerd_series, needs_crictl

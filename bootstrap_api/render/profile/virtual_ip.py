@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from bootstrap_api import names
-from bootstrap_api.render.host import File
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs, Path
 from bootstrap_api.render.profile.flags import add_kubelet_flag, read_flags
 from bootstrap_api.render.profile.programs import copy_program, make_file, read_template

@@ -5,7 +5,8 @@ from functools import partial
 
 from bootstrap_api.render.agent.program import add_agent
 from bootstrap_api.render.bootstrap import render_bootstrap
-from bootstrap_api.render.host import File, HostPlan
+from bootstrap_api.render.host import HostPlan
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.inputs import Inputs, Rendered
 from bootstrap_api.render.profile.programs import read_template
 from bootstrap_api.render.stubs.callback import Callback

@@ -12,7 +12,8 @@ from dataclasses import replace
 from bootstrap_api.render.bootstrap import check_inputs, write_host
 from bootstrap_api.render.cloud_config import KUBEADM_PATHS, PLACEHOLDER, write_documents
 from bootstrap_api.render.describe import describe_config, describe_host
-from bootstrap_api.render.host import File, HostPlan, Kubeadm
+from bootstrap_api.render.host import HostPlan, Kubeadm
+from bootstrap_api.render.host_file import File
 from bootstrap_api.render.ignition.host_part import KUBEADM_PATH
 from bootstrap_api.render.inputs import Inputs, Rendered
 from bootstrap_api.render.jinja.scope import Budget

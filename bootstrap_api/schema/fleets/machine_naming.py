@@ -1,7 +1,7 @@
 """The template from which a fleet names its Machines."""
 
 import re
-import secrets
+from random import SystemRandom
 
 from bootstrap_api.schema import formats
 from bootstrap_api.schema.nodes import Record, Text
@@ -15,7 +15,7 @@ _LONGEST_NAME = 63
 
 
 def random_suffix() -> str:
-    return "".join(secrets.choice(NAME_LETTERS) for _ in range(SUFFIX_LETTERS))
+    return "".join(SystemRandom().choices(NAME_LETTERS, k=SUFFIX_LETTERS))
 
 
 def shorten(name: str, suffix: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from bootstrap_api import limits
 from bootstrap_api.errors import Refusal, TooLarge
+from bootstrap_api.schema.reading.scalars import is_unicode
 from bootstrap_api.schema.reading.yaml_stream import TOO_DEEP, TOO_MANY
 
 _MARKS = b",:[{"
@@ -82,11 +83,3 @@ def _check_depth_and_text(value: Any) -> None:
                 if kind is dict:
                     inner += item.values()
         level = inner
-
-
-def is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

@@ -1,11 +1,14 @@
-"""Compares the pod range in a network plugin's manifest with the Cluster's."""
+"""Reads the add-ons, and compares the pod range in a network plugin's manifest with the Cluster's."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_network
 from typing import Any
 
+from bootstrap_api.client.files import describe_file, read_file
 from bootstrap_api.client.new.plan import Plan
+from bootstrap_api.errors import Refusal
 from bootstrap_api.schema.addons.manifests import read_manifests
 from bootstrap_api.schema.networks import cidr
 from bootstrap_api.schema.paths import printable, section
@@ -16,7 +19,25 @@ _CILIUM = ("cluster-pool-ipv4-cidr", "cluster-pool-ipv6-cidr")
 _FLANNEL_KEY = "net-conf.json"
 
 
-def compare_pod_ranges(plan: Plan) -> Iterator[str]:
+def plan_addons(plan: Plan, files: Sequence[str]) -> None:
+    plan.addons = list(map(_read_addon, files))
+    plan.advice += _compare_pod_ranges(plan)
+
+
+def _read_addon(file: str) -> tuple[str, str]:
+    data, shown = read_file(file), describe_file(file)
+    try:
+        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        read_manifests("ConfigMap", {"": text})
+    except UnicodeError:
+        raise Refusal(f"{shown}: is not text in UTF-8") from None
+    except Refusal as refusal:
+        problem = str(refusal).removeprefix('key "", ')
+        raise Refusal(f"{shown}: {problem}") from None
+    return file, text
+
+
+def _compare_pod_ranges(plan: Plan) -> Iterator[str]:
     texts = section(plan.network, "pods").get("cidrBlocks", ())
     own = [ip_network(text, strict=False) for text in texts if not cidr(text)]
     for file, content in plan.addons:

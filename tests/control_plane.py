@@ -323,6 +323,20 @@ class StackedControlPlane(ControlPlane):
             urls = {"kubeadm.kubernetes.io/etcd.advertise-client-urls": self.etcd_urls[name]}
             self.mirror_pod(name, "etcd", "etcd", urls)
 
+    def list_members(self):
+        return until(lambda: self.etcdctl("cp-0", "member", "list"), "etcd's members")["members"]
+
+    def member_names(self):
+        return sorted(member.get("name", "") for member in self.list_members())
+
+    def kill_member(self, name):
+        """Has cp-0 lead first, since the API fails during an election, and the service then stops asking."""
+        [first] = [member["ID"] for member in self.list_members() if member.get("name") == "cp-0"]
+        if self.etcd_members[name].poll() is None:
+            self.etcdctl(name, "move-leader", f"{first:x}")
+        self.etcd_members[name].kill()
+        self.etcd_members[name].wait()
+
     def etcdctl(self, member, *words):
         """Returns what the command prints, or None if it fails or prints no JSON."""
         options = [

@@ -79,20 +79,6 @@ class SharedCluster(StackedControlPlane):
     def node_names(self):
         return [node["metadata"]["name"] for node in self.nodes()]
 
-    def list_members(self):
-        return until(lambda: self.etcdctl("cp-0", "member", "list"), "etcd's members")["members"]
-
-    def member_names(self):
-        return sorted(member.get("name", "") for member in self.list_members())
-
-    def kill_member(self, name):
-        """Has cp-0 lead first, so that no test waits for an election."""
-        [first] = [member["ID"] for member in self.list_members() if member.get("name") == "cp-0"]
-        if self.etcd_members[name].poll() is None:
-            self.etcdctl(name, "move-leader", f"{first:x}")
-        self.etcd_members[name].kill()
-        self.etcd_members[name].wait()
-
     def replace_member(self, name):
         """Removes the member if etcd still has it, and adds an empty one of its name and address."""
         self.kill_member(name)

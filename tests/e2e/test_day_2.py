@@ -277,7 +277,7 @@ def test_control_planes_leave_a_real_etcd_through_kills_of_the_service(make_serv
         until(lambda: service.request("GET", path("Machine", name)).status_code == 404, f"{name} to go", 180)
         assert name not in node_names(plane)
         assert plane.etcdctl("cp-0", "put", "healthy", "yes")
-        return sorted(member["name"] for member in plane.etcdctl("cp-0", "member", "list")["members"])
+        return plane.member_names()
 
     def kill_at(step):
         state = until(lambda: (seen := read("cp-1", "Retiring")).get("reason") == step and seen, step, 180)
@@ -295,8 +295,7 @@ def test_control_planes_leave_a_real_etcd_through_kills_of_the_service(make_serv
             until(lambda name=name: read(name, "Ready").get("status") == "True", f"{name} to join")
         plane.publish_etcd(*plane.etcd_members)
 
-        plane.etcd_members["cp-2"].kill()
-        until(lambda: plane.etcdctl("cp-0", "get", "anything"), "an election")
+        plane.kill_member("cp-2")
         refusal = retire("cp-1")
         assert refusal.status_code == 409 and "would lose its quorum" in refusal.json()["message"]
         assert retire("cp-2", "force=true").status_code == 202
@@ -311,7 +310,7 @@ def test_control_planes_leave_a_real_etcd_through_kills_of_the_service(make_serv
         plane.patch("/api/v1/nodes/cp-1/status", {"status": {"volumesAttached": [volume]}})
         plane.patch("/api/v1/nodes/cp-1", {"metadata": {"finalizers": ["example.com/hold"]}})
         plane.api.delete("/api/v1/namespaces/kube-system/pods?gracePeriodSeconds=0")
-        ids = {m["name"]: m["ID"] for m in plane.etcdctl("cp-0", "member", "list")["members"]}
+        ids = {m["name"]: m["ID"] for m in plane.list_members()}
         if plane.etcdctl("cp-0", "endpoint", "status")[0]["Status"]["leader"] == ids["cp-0"]:
             plane.etcdctl("cp-0", "move-leader", f"{ids['cp-1']:x}")
         plane.stop_api_server()

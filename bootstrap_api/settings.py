@@ -51,6 +51,7 @@ _database: dict[str, Any] = env.read(
     "DATABASE_URL", env.parse_database_url, {"ENGINE": _SQLITE, "NAME": str(DATA_DIR / "db.sqlite3")}
 )
 if _database["ENGINE"] == _SQLITE:
+    _database["ENGINE"] = "bootstrap_api.server.sqlite"
     _database["CONN_MAX_AGE"] = None  # closing the last connection would checkpoint the whole WAL
     _database["OPTIONS"] = {
         "init_command": "PRAGMA journal_mode=WAL",

@@ -1,13 +1,17 @@
 """A large write costs no more than its size, and is reconciled in short transactions."""
 
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from types import SimpleNamespace
+
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from bootstrap_api.actions.requests import write
 from bootstrap_api.actions.store import database
 from bootstrap_api.actions.store.lookups import spares_of
-from bootstrap_api.models import Host, Machine, MachineDeployment
+from bootstrap_api.models import Host, Machine, MachineDeployment, Store
 from tests.clients import (
     SHORTCUTS,
     STUB,
@@ -19,6 +23,7 @@ from tests.clients import (
     workers_template,
 )
 from tests.clients import Host as Caller
+from tests.e2e.service import until
 from tests.hosts.racks import MAC, claimed, held, host, rack
 
 
@@ -94,6 +99,49 @@ def test_the_public_url_is_read_once_for_a_fleets_stubs(api, cluster):
 
     assert Machine.objects.filter(stub=True).count() == 5
     assert sum("public_url" in sql for sql, _ in statements) == 1
+
+
+def test_an_apply_reads_what_its_objects_need_in_batches(api, cluster, between, monkeypatch):
+    def count_reads(*documents):
+        with noting_statements() as statements:
+            api.apply(*documents)
+        return sum(sql.startswith("SELECT") for sql, _ in statements)
+
+    api.apply(workers_template(), worker_fleet(replicas=60))
+    hosts = [host(f"h{number}", ids=[f"id-{number}"]) for number in range(60)]
+    api.apply(*hosts)
+    monkeypatch.setattr(write, "_reconcile_postponed", lambda _: None)
+
+    assert count_reads(*hosts) < 30 > count_reads(*workers(60))
+
+
+def test_a_large_apply_still_finds_what_is_in_its_way(api, cluster):
+    hosts = [host(f"h{number}", ids=[f"id-{number}"]) for number in range(30)]
+    api.apply(host("first", ids=["id-17"]), machine("w17") | {"metadata": {"name": "first"}})
+
+    assert 'belongs to Host "first"' in api.apply(*hosts, expect=409)["message"]
+    assert '"first"' in api.apply(*workers(30), expect=409)["message"]
+
+
+@pytest.mark.parametrize("writer", [Store.objects.update, transaction.atomic(Store.objects.update)])
+def test_batches_on_sqlite_pause_only_for_a_writer_that_waits(api, monkeypatch, writer):
+    pauses, long_ago = [], timezone.now() - timedelta(seconds=1)
+    monkeypatch.setattr(database, "time", SimpleNamespace(sleep=pauses.append))
+
+    with ThreadPoolExecutor(1) as pool:
+        with transaction.atomic():
+            pool.submit(Store.objects.count).result()
+            database.let_others_write(long_ago)
+            assert not pauses
+            writing = pool.submit(writer, refresh_failures=1)
+            if connection.vendor == "sqlite":  # PostgreSQL's writers queue
+                until(lambda: database.let_others_write(long_ago) or pauses, "the writer to be noticed")
+        writing.result()
+        pool.submit(lambda: connection.close()).result()
+
+    pauses.clear()
+    database.let_others_write(long_ago)
+    assert not pauses
 
 
 def test_a_large_apply_commits_early_and_still_answers_for_every_object(api, running, between):

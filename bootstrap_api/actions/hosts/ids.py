@@ -11,7 +11,7 @@ _DESTINATION = "ssh/"  # no id has a slash
 
 def release_ids(tx: Transaction, host: Host, spec: Json) -> None:
     """Frees the Host's ids that its next spec lacks. A repeat is safe."""
-    for id_ in _list_ids(host.spec) - _list_ids(spec):
+    for id_ in list_ids(host.spec) - list_ids(spec):
         if (row := tx.get(HostId, host.namespace, id_)) and row.host_name == host.name:
             tx.delete(row)
 
@@ -19,7 +19,7 @@ def release_ids(tx: Transaction, host: Host, spec: Json) -> None:
 def take_ids(tx: Transaction, host: Host, spec: Json) -> None:
     """Gives the Host the ids of its next spec, or raises Conflict if one is another's. A repeat is safe."""
     release_ids(tx, host, spec)
-    for id_ in sorted(_list_ids(spec)):
+    for id_ in sorted(list_ids(spec)):
         if (row := tx.get(HostId, host.namespace, id_)) is None:
             tx.save(HostId(namespace=host.namespace, name=id_, host_name=host.name))
         elif row.host_name != host.name:
@@ -32,10 +32,10 @@ def take_ids(tx: Transaction, host: Host, spec: Json) -> None:
 
 def are_disjoint(spec: Json, other: Json) -> bool:
     """Returns whether both specs have ids or a destination, and none in common."""
-    ours, theirs = _list_ids(spec), _list_ids(other)
+    ours, theirs = list_ids(spec), list_ids(other)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
-def _list_ids(spec: Json) -> set[str]:
+def list_ids(spec: Json) -> set[str]:
     destinations = [_DESTINATION + parse_destination(spec["ssh"]).place] if spec.get("ssh") else []
     return {*map(canonical_id, spec.get("ids", ())), *destinations}

@@ -1,6 +1,5 @@
 """Creates or updates many objects, all or nothing."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,8 @@ from bootstrap_api.actions.requests.write import reconcile_queued, write_transac
 from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.conditions import set_initialization
 from bootstrap_api.actions.store.lookups import members_of
-from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.actions.store.statements import Key
+from bootstrap_api.actions.store.transaction import Transaction, key_of
 from bootstrap_api.errors import Fault, Invalid, Refusal
 from bootstrap_api.models import (
     ApiObject,
@@ -220,11 +220,9 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
     """Checks each object alone, and then each against the others as they will be."""
     admitted: dict[tuple[type[ApiObject], str, str], Json] = {}
     faults: list[tuple[_Item, Fault]] = []
-    names: dict[tuple[type[ApiObject], str], list[str]] = defaultdict(list)
-    for item in filter(_is_storable, items):
-        names[item.kind.model, item.namespace].append(item.name)
-    for (model, namespace), wanted in names.items():
-        tx.preload(model, namespace, wanted)
+    reads: list[Key] = []
+    storable = filter(_is_storable, items)
+    tx.load(*(key_of(item.kind.model, namespace=item.namespace, name=item.name) for item in storable))
     for item in items:
         old = tx.get(item.kind.model, item.namespace, item.name) if _is_storable(item) else None
         with _gathering(faults, item):
@@ -235,6 +233,8 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
             result = item.kind.schema.admit(manifest, item.version, old.document() if old else None)
             warnings += objects.report_admission(result, options.field_validation, f"{item}: ")
             admitted[item.kind.model, item.namespace, item.name] = result.object
+            reads += objects.list_reads(item.kind, item.namespace, result.object, old)
+    tx.load(*reads)
     for item in items:
         if stored := admitted.get((item.kind.model, item.namespace, item.name)):
             with _gathering(faults, item):

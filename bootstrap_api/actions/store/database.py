@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 _DISK_FULL, _READ_ONLY = "53100", "25006"  # PostgreSQL's SQLSTATEs
-_WORK_SECONDS, _PAUSE_SECONDS = 0.25, 0.12
+_WORK_SECONDS, _PAUSE_SECONDS = 0.15, 0.15
 
 _batches = threading.local()
 
@@ -81,11 +81,13 @@ def release_connection() -> None:
 
 
 def let_others_write(since: datetime) -> None:
-    """Follows a batch that began at `since`, and pauses on SQLite once a thread's batches add up.
+    """Follows a batch that began at `since`. On SQLite it pauses for a writer that waits, once a thread's
+    batches add up.
 
     Its writers do not queue but try again every 0.1 s, so a shorter pause would often go unnoticed.
     """
     _batches.seconds = getattr(_batches, "seconds", 0) + (timezone.now() - since).total_seconds()
-    if connection.vendor == "sqlite" and _batches.seconds >= _WORK_SECONDS:
+    is_held_up = getattr(connection, "has_waiting_writer", None)  # see `server/sqlite`
+    if is_held_up and _batches.seconds >= _WORK_SECONDS and is_held_up():
         _batches.seconds = 0
         time.sleep(_PAUSE_SECONDS)

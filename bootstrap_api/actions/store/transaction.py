@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -109,11 +109,12 @@ class Transaction:
         return cast(T, self._results[key])
 
     def load(self, *keys: Key) -> None:
-        """Reads the rows that are not known yet in one query, for later calls of `get` and `find`."""
+        """Reads the rows that are not known yet in few queries, for later calls of `get` and `find`."""
         known = self._by_key
         if not (wanted := [key for key in dict.fromkeys(keys) if key not in known[key.model]]):
             return
-        for key, row in zip(wanted, read_rows(wanted), strict=True):
+        read = _read_many if len(wanted) > _FEW_KEYS else read_rows
+        for key, row in zip(wanted, read(wanted), strict=True):
             known[key.model].setdefault(key, row and self._adopt([row])[0])
 
     def find(self, model: type[R], **unique: Any) -> R | None:
@@ -135,12 +136,7 @@ class Transaction:
 
     def preload(self, model: type[Row], namespace: str, names: Collection[str]) -> None:
         """Looks up many names in one query, for later calls of `get`."""
-        keys = [key_of(model, namespace=namespace, name=name) for name in names]
-        if len(keys) > _FEW_KEYS:
-            self._adopt(model._default_manager.filter(namespace=namespace, name__in=names))
-            for key in keys:
-                self._by_key[model].setdefault(key, None)
-        self.load(*keys)
+        self.load(*(Key(model, ("namespace", "name"), (namespace, name)) for name in names))
 
     def require(self, model: type[R], namespace: str, name: str) -> R:
         if (row := self.get(model, namespace, name)) is None:
@@ -273,6 +269,21 @@ class ReconcileLater(AfterCommitStep):
 
 def key_of(model: type[Row], **unique: Any) -> Key:
     return Key(model, tuple(unique), tuple(unique.values()))
+
+
+def _read_many(keys: Sequence[Key]) -> list[Any]:
+    """Does what `read_rows` does, with one query for many keys of the same columns and namespace."""
+    groups: dict[Hashable, list[Key]] = defaultdict(list)
+    for key in keys:
+        groups[key.model, key.columns, key.columns[0] == "namespace" and key.values[0]].append(key)
+    few = [key for group in groups.values() if len(group) <= _FEW_KEYS for key in group]
+    found: dict[tuple[Any, ...], Any] = dict(zip(few, read_rows(few), strict=True))
+    for group in (group for group in groups.values() if len(group) > _FEW_KEYS):
+        model, columns, _ = group[0]
+        among = {f"{column}__in": {key.values[at] for key in group} for at, column in enumerate(columns)}
+        for row in model._default_manager.filter(**among):
+            found[model, columns, tuple(getattr(row, column) for column in columns)] = row
+    return [found.get(key) for key in keys]
 
 
 def _keys(row: Row) -> list[tuple[Any, ...]]:

@@ -13,7 +13,7 @@ from bootstrap_api import limits
 from bootstrap_api.render.cloud_config import write_cloud_config
 from bootstrap_api.render.describe import describe_config, describe_host
 from bootstrap_api.render.host import HostPlan, Kubeadm
-from bootstrap_api.render.ignition.config import choose_version, write_ignition
+from bootstrap_api.render.ignition.rules import choose_version
 from bootstrap_api.render.inputs import Inputs, Path, Rendered, refuse_faults
 from bootstrap_api.render.kubeadm import Configuration, complete_documents, translate_spec
 from bootstrap_api.render.needs import find_file_faults
@@ -103,6 +103,8 @@ def check_profile(inputs: Inputs) -> None:
 def write_host(host: HostPlan, inputs: Inputs) -> Rendered:
     """Writes it in the config's format. Raises RenderError."""
     if inputs.spec.get("format") == "ignition":
+        from bootstrap_api.render.ignition.config import write_ignition  # only this format pays for it
+
         rendered = write_ignition(host, inputs.spec, choose_version(inputs.annotations))
         return replace(rendered, warnings=(*host.warnings, *rendered.warnings))
     return Rendered("cloud-config", write_cloud_config(host), host.warnings)

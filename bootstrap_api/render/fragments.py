@@ -5,10 +5,7 @@ from typing import Any
 
 from bootstrap_api.errors import Fault
 from bootstrap_api.render.describe import describe_storage
-from bootstrap_api.render.ignition.fragment import Surroundings, read_fragment
-from bootstrap_api.render.ignition.host_part import name_filesystems
 from bootstrap_api.render.ignition.rules import SPEC_2, SPEC_3
-from bootstrap_api.render.ignition.spec_checks import check_spec
 from bootstrap_api.schema.hosts.values import uses_host
 
 
@@ -32,6 +29,11 @@ def check_fragment(spec: Mapping[str, Any], ignition_version: str | None) -> tup
 
 
 def _check(spec: Mapping[str, Any], version: str) -> tuple[list[Fault], list[str]]:
+    # These are slow to import, and only Ignition needs them.
+    from bootstrap_api.render.ignition.fragment import Surroundings, read_fragment
+    from bootstrap_api.render.ignition.host_part import name_filesystems
+    from bootstrap_api.render.ignition.spec_checks import check_spec
+
     findings = check_spec(spec, version)
     filesystems = name_filesystems(describe_storage(spec).filesystems)
     paths = [file["path"] for file in spec.get("files") or ()]

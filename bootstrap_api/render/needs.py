@@ -11,7 +11,7 @@ from bootstrap_api.render.discovery import supplied_token
 from bootstrap_api.render.file_encodings import unwrap
 from bootstrap_api.render.file_templates import is_template
 from bootstrap_api.render.fragments import check_fragment
-from bootstrap_api.render.ignition.config import choose_version
+from bootstrap_api.render.ignition.rules import choose_version
 from bootstrap_api.render.inputs import Path
 from bootstrap_api.render.key_files import locate_key_files
 from bootstrap_api.render.kubeadm import translate_spec

@@ -3,8 +3,9 @@
 import secrets
 import ssl
 import tempfile
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from cryptography.hazmat.primitives import serialization
 
@@ -40,3 +41,7 @@ def _load_client(context: ssl.SSLContext, client: KeyPair) -> None:
         file = Path(folder, "client.pem")
         file.write_bytes(key + client.certificate.encode())
         context.load_cert_chain(file, password=password)
+
+
+def read_peer_expiry(connection: Any) -> datetime:
+    return datetime.fromtimestamp(ssl.cert_time_to_seconds(connection.getpeercert()["notAfter"]), UTC)

@@ -11,16 +11,14 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import urllib3
 from cachetools import TTLCache, cached
 from cryptography.exceptions import UnsupportedAlgorithm
 from django.conf import settings
-from urllib3.connection import HTTPSConnection
 
-from bootstrap_api import limits
 from bootstrap_api.workload.access import Access
 from bootstrap_api.workload.deadlines import (
     next_timeout,
@@ -29,7 +27,10 @@ from bootstrap_api.workload.deadlines import (
     time_limit,
 )
 from bootstrap_api.workload.forwards import connect_to, find_forwards
-from bootstrap_api.workload.tls import CERTIFICATE_LIFE, make_tls_context
+from bootstrap_api.workload.tls import CERTIFICATE_LIFE, make_tls_context, read_peer_expiry
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 ANOTHER_CLUSTER = "EndpointServesAnotherCluster"
 REFUSED = "WorkloadRefused"
@@ -38,7 +39,6 @@ _CONNECT_SECONDS = 2
 _CALL_SECONDS = 10  # from the DNS lookup to the reply's last byte, with a retry if there is one
 _SHORT_PAUSE = timedelta(seconds=1)  # a longer Retry-After is left to the job's next run
 _SLOTS = 32
-_REPLY_BYTES = 64 * limits.MIB
 _NO_CHECK_TIME = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which `ssl` has no name for
 # OpenSSL's codes for a chain that does not lead to the trusted CA.
 _UNTRUSTED = {2, 7, 18, 19, 20, 21}
@@ -65,15 +65,6 @@ def may_dial(address: str) -> bool:
     return not ip.is_link_local
 
 
-class _GuardedConnection(HTTPSConnection):
-    """urllib3 has no public hook between the DNS lookup and the connection, so this overrides a private
-    method. pyproject.toml bounds its version, and tests/workload/test_transport.py fails if it is not called.
-    """
-
-    def _new_conn(self) -> socket.socket:
-        return _dial(self.host, self.port, self.socket_options)
-
-
 def _dial(host: str, port: int, options: Any = None) -> socket.socket:
     # The address that was checked is the one dialled, so a second DNS answer cannot differ.
     forwards = find_forwards(settings.DATA_DIR, host, port, next_timeout(_CONNECT_SECONDS))
@@ -87,44 +78,33 @@ def _dial(host: str, port: int, options: Any = None) -> socket.socket:
         try:
             if forwards:
                 return connect_to(forwards[address], next_timeout(_CONNECT_SECONDS))
-            return urllib3.util.connection.create_connection(
-                (address, port), next_timeout(_CONNECT_SECONDS), socket_options=options
-            )
+            plain = socket.create_connection((address, port), next_timeout(_CONNECT_SECONDS))
+            for option in options or ():
+                plain.setsockopt(*option)
+            return plain
         except OSError as error:
             failure = error
     raise failure
 
 
-def _read_expiry(connection: Any) -> datetime:
-    return datetime.fromtimestamp(ssl.cert_time_to_seconds(connection.getpeercert()["notAfter"]), UTC)
-
-
-class _GuardedPool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _GuardedConnection
-    certificate_expiry: datetime | None = None
-
-    def _validate_conn(self, conn: Any) -> None:
-        is_new = conn.is_closed
-        super()._validate_conn(conn)  # which connects
-        if is_new:
-            self.certificate_expiry = _read_expiry(conn.sock)
-
-
 class Transport:
     def __init__(self, access: Access) -> None:
+        from bootstrap_api.workload.pool import GuardedPool  # a command that never dials is spared urllib3
+
         url = urlsplit(access.server)
         self.server, self._prefix, self._access = access.server, url.path, access
         self.clock_lead = timedelta()  # how far the cluster's clock is ahead of ours
         self._headers = {"User-Agent": "bootstrap-api"}
         if access.token:
             self._headers["Authorization"] = f"Bearer {access.token}"
-        self._pool = _GuardedPool(
+        self._pool = GuardedPool(
             url.hostname or "",
             url.port or 443,
             ssl_context=make_tls_context(access),
             server_hostname=access.server_name or None,
             maxsize=_SLOTS,
             retries=False,
+            dial=_dial,
         )
         self._slots = threading.Semaphore(_SLOTS)
 
@@ -162,7 +142,7 @@ class Transport:
         try:
             with time_limit(_CALL_SECONDS):
                 reply, data = self._send(method, self._prefix + path, payload, headers)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError, OverflowError) as error:
+        except (OSError, ValueError, OverflowError) as error:
             raise self._explain(error) from None
         self._compare_clocks(reply.headers.get("Date", ""))
         if reply.status in expect:
@@ -201,21 +181,17 @@ class Transport:
     def read_certificate_expiry(self) -> datetime:
         """Returns when the server's certificate ends, also if it has. Nothing is sent after the handshake."""
         with self.connect("http/1.1", ignores_dates=True) as connection:
-            return _read_expiry(connection)
+            return read_peer_expiry(connection)
 
     def _send(
         self, method: str, url: str, payload: bytes | None, headers: dict[str, str]
-    ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+    ) -> tuple["BaseHTTPResponse", bytes]:
         """Tries twice where a healthy cluster can fail once. Every call is safe to repeat."""
-
-        def attempt() -> tuple[urllib3.BaseHTTPResponse, bytes]:
-            with self._pool.urlopen(method, url, payload, headers, preload_content=False) as reply:
-                return reply, reply.read(_REPLY_BYTES, decode_content=False)
-
+        attempt = partial(self._pool.fetch, method, url, payload, headers)
         try:
             reply, data = attempt()
-        except (urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError) as error:
-            if isinstance(error.args[0], ssl.SSLCertVerificationError):
+        except ConnectionAbortedError as error:
+            if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in error.args):
                 raise
             return attempt()  # an idle connection was dropped, or a failover cut this one
         pause = _asked_pause(reply)
@@ -243,7 +219,7 @@ class Transport:
                 )
             message = f"The certificate of {self.server} is refused: {cause.verify_message}"
             return WorkloadError("WorkloadCertificateRefused", message)
-        timed_out = isinstance(cause, TimeoutError | urllib3.exceptions.TimeoutError)
+        timed_out = isinstance(cause, TimeoutError)
         detail = "timed out" if timed_out else getattr(cause, "strerror", None) or "connection failed"
         return WorkloadError(
             "WorkloadUnreachable",
@@ -259,7 +235,7 @@ def _read_object(data: bytes) -> dict[str, Any] | None:
     return None
 
 
-def _asked_pause(reply: urllib3.BaseHTTPResponse) -> timedelta | None:
+def _asked_pause(reply: "BaseHTTPResponse") -> timedelta | None:
     """Returns the Retry-After of an API server that sheds load, starts or stops."""
     seconds = reply.headers.get("Retry-After", "")
     is_asked = (reply.status == 429 or reply.status >= 500) and re.fullmatch(r"[0-9]{1,6}", seconds)
@@ -271,7 +247,7 @@ def open_transport(access: Access) -> Transport:
     """Returns a shared client, so that signing and TLS handshakes stay off a machine's path."""
     try:
         return Transport(access)
-    except (ssl.SSLError, ValueError, TypeError, UnsupportedAlgorithm, urllib3.exceptions.HTTPError):
+    except (ssl.SSLError, ValueError, TypeError, UnsupportedAlgorithm):
         message = (
             "The Cluster's CA or kubeconfig Secret holds a certificate, key or address that cannot be used."
         )

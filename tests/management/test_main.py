@@ -73,11 +73,28 @@ def test_writing_and_checking_manifests_import_nothing_slow_that_they_do_not_nee
     (tmp_path / "demo.yaml").write_text(new.stdout)
     render = run("render", tmp_path / "demo.yaml")
 
-    neither = {"boto3", "celery", "h2", "jinja2", "kombu", "psycopg", "rest_framework", "rich", "uvicorn"}
-    libraries = {"cryptography", "django", "subprocess", "urllib3"}
+    neither = {
+        "boto3",
+        "celery",
+        "h2",
+        "jinja2",
+        "kombu",
+        "psycopg",
+        "rest_framework",
+        "rich",
+        "urllib3",
+        "uvicorn",
+    }
+    libraries = {"cryptography", "django", "subprocess"}
     own = {"client.new.takeover", "render.host", "schema.hosts.host", "schema.reading.documents"}
     assert not imported(new) & (neither | libraries | own)
-    assert not imported(render) & {*neither, "click", "django.views.debug"}
+    assert not imported(render) & {
+        *neither,
+        "actions.operations.table",
+        "click",
+        "django.views.debug",
+        "render.ignition.fragment",
+    }
 
 
 def test_an_unknown_command_is_a_wrong_use(tmp_path):

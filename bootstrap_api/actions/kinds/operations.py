@@ -1,8 +1,7 @@
 """What writing or deleting an Operation does."""
 
 from bootstrap_api.actions.fleets.topology_admission import Arriving
-from bootstrap_api.actions.operations.lifecycle import start_operation
-from bootstrap_api.actions.operations.table import TYPES
+from bootstrap_api.actions.operations.lifecycle import load_types, start_operation
 from bootstrap_api.actions.store.operations import assign_operation
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict, Forbidden
@@ -14,9 +13,9 @@ from bootstrap_api.schema.report import Report
 def check_operation(
     tx: Transaction, stored: Json, old: Operation | None, arriving: Arriving, report: Report
 ) -> None:
-    spec = stored["spec"]
-    if not (type_ := TYPES.get(spec["type"])):
-        report.fault(("spec", "type"), f"must be one of {', '.join(TYPES)}", "FieldValueNotSupported")
+    spec, types = stored["spec"], load_types()
+    if not (type_ := types.get(spec["type"])):
+        report.fault(("spec", "type"), f"must be one of {', '.join(types)}", "FieldValueNotSupported")
         return
     for field in spec.keys() - {*COMMON_FIELDS, *type_.options}:
         report.forbid(("spec", field), f"has no meaning for {spec['type']}")

@@ -13,7 +13,7 @@ from bootstrap_api.actions.store.public_url import find_public_url
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, Json, KubeadmConfig, Machine, Secret
 from bootstrap_api.models.notes import StubRecord, StubShape
-from bootstrap_api.render.ignition.config import choose_version
+from bootstrap_api.render.ignition.rules import choose_version
 from bootstrap_api.render.inputs import RenderError
 from bootstrap_api.render.stubs import Callback, render_stub
 

@@ -5,8 +5,7 @@ from datetime import datetime
 from bootstrap_api.actions.clusters.status import is_paused
 from bootstrap_api.actions.machines import gate
 from bootstrap_api.actions.operations import progress
-from bootstrap_api.actions.operations.base import Stage, Step
-from bootstrap_api.actions.operations.table import TYPES
+from bootstrap_api.actions.operations.base import OperationType, Stage, Step
 from bootstrap_api.actions.store import audit
 from bootstrap_api.actions.store.conditions import fit_message, mark_observed, set_condition, set_status
 from bootstrap_api.actions.store.events import record_event
@@ -20,11 +19,18 @@ from bootstrap_api.schema.formats import format_time
 KEPT = 50  # finished operations of one cluster
 
 
+def load_types() -> dict[str, OperationType]:
+    """Returns the types by name. They are slow to import, and most commands meet no Operation."""
+    from bootstrap_api.actions.operations.table import TYPES
+
+    return TYPES
+
+
 def start_operation(tx: Transaction, operation: Operation) -> None:
     """Checks the operation and stores its plan, or raises a Refusal before any change."""
     if not (cluster := tx.get(Cluster, operation.namespace, operation.cluster_name)):
         raise Conflict(f'Cluster "{operation.cluster_name}" does not exist.')
-    type_, machines = TYPES[operation.type], _find_machines(tx, cluster, operation)
+    type_, machines = load_types()[operation.type], _find_machines(tx, cluster, operation)
     type_.check(tx, cluster, operation, machines)
     operation.planned_at = tx.now.isoformat()
     type_.begin(tx, cluster, operation, machines)
@@ -92,7 +98,7 @@ def retry_operation(tx: Transaction, operation: Operation) -> None:
     if operation.finished_at:
         operation.finished_at = operation.ending = None
         set_status(tx, operation, finishedAt=None)
-        resumes = operation.steps and not TYPES[operation.type].starts_over(operation)
+        resumes = operation.steps and not load_types()[operation.type].starts_over(operation)
         (_resume if resumes else start_operation)(tx, operation)
     tx.enqueue_reconcile(operation)
 
@@ -111,7 +117,7 @@ def find_awaiting_step(operation: Operation) -> int | None:
     for number in progress.list_next(operation):
         if (
             "startedAt" in steps[number]
-            and TYPES[operation.type].find_step(steps[number]["name"]).awaits_operator
+            and load_types()[operation.type].find_step(steps[number]["name"]).awaits_operator
         ):
             return number
     return None
@@ -170,7 +176,7 @@ def _group_by_machine(stage: Stage) -> Stage:
 def _resume(tx: Transaction, operation: Operation) -> None:
     """A Machine that was left in the midst of a stage begins that stage again, since it was uncordoned."""
     cluster = tx.require(Cluster, operation.namespace, operation.cluster_name)
-    type_, steps = TYPES[operation.type], operation.steps
+    type_, steps = load_types()[operation.type], operation.steps
     left = {(step["stage"], step.get("machine")) for step in steps if "finishedAt" not in step}
     found = [tx.get(Machine, cluster.namespace, name) for name in sorted({name for _, name in left if name})]
     planned_at = max(operation.created_at, datetime.fromisoformat(operation.planned_at or ""))
@@ -227,7 +233,7 @@ def _finish(tx: Transaction, cluster: Cluster, operation: Operation) -> None:
     operation.finished_at, operation.awaited_group = tx.now, ""
     set_status(tx, operation, finishedAt=format_time(tx.now))
     _set_phase(tx, operation, phase, message)
-    TYPES[operation.type].end(tx, operation)
+    load_types()[operation.type].end(tx, operation)
     gate.wake_waiting_operations(tx, cluster)
     _announce(tx, cluster, operation, phase.value, message)
     finished = select_operations(cluster).filter(finished_at__isnull=False).order_by("-finished_at", "-id")

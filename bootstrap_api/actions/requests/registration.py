@@ -39,7 +39,7 @@ from bootstrap_api.models import (
 )
 from bootstrap_api.render import needs
 from bootstrap_api.render.fragments import check_fragment
-from bootstrap_api.render.ignition.config import choose_version
+from bootstrap_api.render.ignition.rules import choose_version
 from bootstrap_api.render.profile.virtual_ip import asks_for_virtual_ip, find_kube_vip
 from bootstrap_api.schema.machines.registration import patch_config
 from bootstrap_api.schema.paths import format_path

@@ -16,7 +16,7 @@ import yaml
 
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render import cloud_config, kubeadm_fields
-from bootstrap_api.render.ignition import host_part
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH
 from bootstrap_api.schema.formats import decode_base64
 from bootstrap_api.schema.kubeadm import kubeadm_settings
 from bootstrap_api.schema.nodes import ListOf, MapOf, Node, Record
@@ -87,7 +87,7 @@ def _read_script(script: str, outline: Outline) -> None:
         content = file["text"].encode() if file["text"] else decode_base64(file["base64"] or "") or b""
         path = "".join(shlex.split(file["path"]))
         outline.files.append(File(redact_text(path), file["mode"].zfill(4), "root:root", len(content)))
-        if path in (host_part.KUBEADM_PATH, *cloud_config.KUBEADM_PATHS.values()):
+        if path in (KUBEADM_PATH, *cloud_config.KUBEADM_PATHS.values()):
             outline.kubeadm = _mask_kubeadm(content)
 
 
@@ -125,7 +125,7 @@ def _read_ignition(config: Mapping[str, Any], outline: Outline) -> None:
         owner = ":".join(str(each.get("name", each.get("id", "root"))) for each in who)
         mode = f"{file['mode']:04o}" if "mode" in file else ""
         outline.files.append(File(redact_text(file["path"]), mode, redact_text(owner), size))
-        if file["path"] == host_part.KUBEADM_PATH:
+        if file["path"] == KUBEADM_PATH:
             outline.kubeadm += "".join(_mask_kubeadm(part) for part in parts if part)
     outline.users = [redact_text(user["name"]) for user in section(config, "passwd").get("users", ())]
     units = (unit for key in ("systemd", "networkd") for unit in section(config, key).get("units", ()))

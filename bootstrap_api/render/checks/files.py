@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from bootstrap_api.render.checks.patches import PATCH_NAME
 from bootstrap_api.render.checks.settings import Finding, Settings, quote
 from bootstrap_api.render.cloud_config import KUBEADM_PATHS
-from bootstrap_api.render.ignition.config import choose_version
-from bootstrap_api.render.ignition.fragment import Surroundings, read_fragment
-from bootstrap_api.render.ignition.host_part import KUBEADM_PATH
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH, choose_version
 from bootstrap_api.render.key_files import locate_key_files
 from bootstrap_api.schema.paths import section
 
@@ -152,6 +150,11 @@ def _check_kube_vip(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_units(settings: Settings) -> Iterator[Finding]:
+    from bootstrap_api.render.ignition.fragment import (
+        Surroundings,
+        read_fragment,
+    )  # only Ignition pays for it
+
     version = choose_version(settings.inputs.annotations)
     fragment, taken = read_fragment(settings.spec, version, Surroundings((), ())), set()
     for unit in section(fragment.part, "systemd").get("units", ()):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from bootstrap_api.render.cloud_config import KUBEADM_PATHS
-from bootstrap_api.render.ignition.host_part import KUBEADM_PATH
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH
 from bootstrap_api.render.inputs import Inputs, Path
 from bootstrap_api.schema.formats import parse_version
 from bootstrap_api.schema.paths import look_up, printable, section

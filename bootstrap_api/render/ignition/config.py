@@ -20,10 +20,6 @@ _REPEATED_PATH = (
 )
 
 
-def choose_version(annotations: Mapping[str, str]) -> str:
-    return SPEC_3 if annotations.get(names.IGNITION_VERSION) == SPEC_3 else SPEC_2
-
-
 def write_ignition(host: HostPlan, spec: Mapping[str, Any], version: str) -> Rendered:
     findings = check_spec(spec, version)
     refuse_faults(findings.faults)

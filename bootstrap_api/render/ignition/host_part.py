@@ -8,11 +8,10 @@ from bootstrap_api.render.file_encodings import Inflater, unwrap
 from bootstrap_api.render.host import Disk, Filesystem, HostPlan, User
 from bootstrap_api.render.host_file import File
 from bootstrap_api.render.ignition.mounts import Mount, read_mount
-from bootstrap_api.render.ignition.rules import SPEC_3, clean_path, read_owner
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH, SPEC_3, clean_path, read_owner
 from bootstrap_api.render.inputs import RenderError, without_empty
 from bootstrap_api.render.yaml_text import dump_documents
 
-KUBEADM_PATH = "/etc/kubeadm.yml"
 SCRIPT_PATH = "/etc/kubeadm.sh"
 
 

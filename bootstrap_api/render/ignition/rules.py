@@ -5,8 +5,13 @@ Each ValueError is fit to show: it quotes no value.
 
 import posixpath
 import re
+from collections.abc import Mapping
+
+from bootstrap_api import names
 
 SPEC_2, SPEC_3 = "2.3", "3.3"
+
+KUBEADM_PATH = "/etc/kubeadm.yml"
 
 _HIGHEST_ID = 2**32 - 1
 _LONGEST_PATH = 4096
@@ -81,3 +86,7 @@ def doubt_mount_point(path: str, version: str) -> str:
 def doubt_mode(mode: int, version: str) -> str:
     dropped = version == SPEC_3 and mode > 0o777
     return "has a setuid, setgid or sticky bit, which Ignition ignores in spec 3.3" if dropped else ""
+
+
+def choose_version(annotations: Mapping[str, str]) -> str:
+    return SPEC_3 if annotations.get(names.IGNITION_VERSION) == SPEC_3 else SPEC_2

@@ -10,8 +10,9 @@ from bootstrap_api.errors import Fault
 from bootstrap_api.render.describe import describe_storage, split_owner
 from bootstrap_api.render.host import Storage
 from bootstrap_api.render.ignition import rules
-from bootstrap_api.render.ignition.host_part import KUBEADM_PATH, SCRIPT_PATH
+from bootstrap_api.render.ignition.host_part import SCRIPT_PATH
 from bootstrap_api.render.ignition.mounts import read_mount
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH
 from bootstrap_api.schema.paths import section
 
 # The name goes into a file name, a sudoers line and an sshd pattern.

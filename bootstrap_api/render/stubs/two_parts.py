@@ -14,7 +14,7 @@ from bootstrap_api.render.cloud_config import KUBEADM_PATHS, PLACEHOLDER, write_
 from bootstrap_api.render.describe import describe_config, describe_host
 from bootstrap_api.render.host import HostPlan, Kubeadm
 from bootstrap_api.render.host_file import File
-from bootstrap_api.render.ignition.host_part import KUBEADM_PATH
+from bootstrap_api.render.ignition.rules import KUBEADM_PATH
 from bootstrap_api.render.inputs import Inputs, Rendered
 from bootstrap_api.render.jinja.scope import Budget
 from bootstrap_api.render.kubeadm import complete_documents

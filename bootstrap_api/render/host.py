@@ -6,7 +6,7 @@ searched for any.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.render.host_file import Documents, File
 
@@ -30,22 +30,19 @@ class User:
         return list(dict.fromkeys(name for part in self.groups.split(",") if (name := part.strip())))
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(NamedTuple):
     percentage: int
     type: str = ""
 
 
-@dataclass(frozen=True)
-class Disk:
+class Disk(NamedTuple):
     device: str
     layout: bool | tuple[Partition, ...]  # true is one partition over the whole disk
     table_type: str = ""
     overwrite: bool | None = None
 
 
-@dataclass(frozen=True)
-class Filesystem:
+class Filesystem(NamedTuple):
     device: str
     format: str
     label: str = ""
@@ -55,14 +52,12 @@ class Filesystem:
     options: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Ntp:
+class Ntp(NamedTuple):
     enabled: bool | None = None
     servers: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Storage:
+class Storage(NamedTuple):
     disks: tuple[Disk, ...] = ()
     filesystems: tuple[Filesystem, ...] = ()
     mounts: tuple[tuple[str, ...], ...] = ()

@@ -2,8 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.names import Purpose
 from bootstrap_api.schema.paths import section
@@ -16,8 +15,7 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class KeyFiles:
+class KeyFiles(NamedTuple):
     certificate: str
     key: str  # empty where the key must stay off the machine
     external: bool = False

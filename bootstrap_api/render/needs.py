@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.errors import Fault
 from bootstrap_api.names import Purpose
@@ -18,8 +17,7 @@ from bootstrap_api.render.kubeadm import translate_spec
 from bootstrap_api.schema.paths import section
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     key_required: bool
     generated: bool  # false if only the operator can supply it
 

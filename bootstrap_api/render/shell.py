@@ -47,8 +47,7 @@ class Command:
         return list(dropwhile(_PREFIX.match, "".join(self.pieces).split()))
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(NamedTuple):
     code: str  # as long as the text, with comments, quoted text and here-documents blanked out
     commands: list[Command]
     unclosed: tuple[int, str] | None  # where something opens and never ends, or the reverse, and what it is

@@ -11,7 +11,6 @@ from bootstrap_api import limits
 from bootstrap_api.errors import Invalid, TooLarge, list_faults
 from bootstrap_api.names import CONVERSION_DATA
 from bootstrap_api.schema import formats
-from bootstrap_api.schema.conversion_data import ANNOTATION_PATH, describe_losses, restore_losses
 from bootstrap_api.schema.metadata import object_metadata
 from bootstrap_api.schema.nodes import V1BETA1, V1BETA2, Format, Ignored, Node, Object, Record, always
 from bootstrap_api.schema.paths import printable
@@ -116,6 +115,8 @@ class Schema:
         """
         shown = stored
         if self.tree.varies:
+            from bootstrap_api.schema.conversion_data import describe_losses  # `new` is spared its imports
+
             namespace = _namespace_of(stored)
             shown = to_version(self.tree, stored, version, namespace)
             if losses := describe_losses(stored, to_stored(self.tree, shown, version, namespace)):
@@ -165,6 +166,8 @@ def _read(
         report.locate = partial(locate_in_v1beta1, tree)
     if annotation is None or not tree.varies:
         return stored
+    from bootstrap_api.schema.conversion_data import ANNOTATION_PATH, restore_losses
+
     sound = not report.faults
     if restore_losses(annotation, stored, parts, report):
         again = Report()

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bootstrap_api.schema.paths import Key, Path, printable
 from bootstrap_api.schema.reading.scalars import Unquoted, is_unicode
@@ -30,7 +30,7 @@ Format = Callable[[str], str | None]  # says what is wrong with a text, without 
 _WRONG_TYPE = "FieldValueTypeInvalid"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Node:
     required: bool = False
     default: Any = None
@@ -47,7 +47,7 @@ class Node:
         return False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Text(Node):
     format: Format | None = None
     choices: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class Text(Node):
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Integer(Node):
     minimum: int = -INT32 - 1
     maximum: int = INT32
@@ -105,7 +105,7 @@ class Boolean(Node):
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class IntegerOrText(Node):
     integer: Integer
     text: Text
@@ -133,7 +133,7 @@ class Anything(Node):
         return (_ANY_INTEGER if isinstance(value, int | float) else _ANY_TEXT).check(value, path, report)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Recursive(Anything):
     """Stands for a record inside itself. Whatever walks a tree can take it for free-form, and so ends."""
 
@@ -150,7 +150,7 @@ class Ignored(Node):
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ListOf(Node):
     item: Node
     unique: tuple[str, ...] = ()  # the fields that no two items may share
@@ -193,7 +193,7 @@ class ListOf(Node):
                 report.fault((*path, index, self.unique[0]), message, "FieldValueDuplicate")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MapOf(Node):
     item: Node
     key_format: Format | None = None
@@ -221,8 +221,7 @@ class MapOf(Node):
         return entries if entries or self.keep_empty else None
 
 
-@dataclass(frozen=True)
-class Codec:
+class Codec(NamedTuple):
     """How v1beta1 writes a value, where that is another type."""
 
     node: Node
@@ -256,7 +255,7 @@ class Move:
 Adjust = Callable[[Object, str | None], None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Record(Node):
     fields: Mapping[str, Node]
     # Applied in order on the way to v1beta1, after those of the fields; in reverse on the way back.

@@ -1,8 +1,8 @@
 """A Cluster's topology against its ClusterClass, and against what it was before."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from bootstrap_api.names import AUTOSCALER_MAX_SIZE, AUTOSCALER_MIN_SIZE
 from bootstrap_api.schema.clusters.cluster_class_variables import schema_of
@@ -21,8 +21,7 @@ _UNSAFE_ADOPTION = "unsafe.topology.cluster.x-k8s.io/disable-update-class-name-c
 _UNSAFE_VERSION = "unsafe.topology.cluster.x-k8s.io/disable-update-version-check"
 
 
-@dataclass(frozen=True)
-class Mismatch:
+class Mismatch(NamedTuple):
     """It is the fault of whichever of the two is being written."""
 
     in_topology: Path

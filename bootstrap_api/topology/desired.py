@@ -1,8 +1,7 @@
 """The objects that a Cluster's topology asks for, in their stored form."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api import limits
 from bootstrap_api.names import CLUSTER_NAME_LABEL, LAST_APPLIED, TOPOLOGY_OWNED_LABEL
@@ -39,8 +38,7 @@ _NOT_HANDED_ON = (_DEFER_UPGRADE, _HOLD_UPGRADES, LAST_APPLIED)
 _SECONDS_FOR_A_FLEET = 0.02  # on top of the limit, so that no topology fails for its size alone
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     role: str  # the same for as long as the topology has this object, whatever its name
     schema: Schema
     document: Stored
@@ -50,8 +48,7 @@ class Wanted:
         return str(self.document["metadata"]["name"])
 
 
-@dataclass(frozen=True)
-class TopologyInputs:
+class TopologyInputs(NamedTuple):
     cluster: Stored  # its topology fits the class, and has its defaults
     class_spec: Object
     find_template: Callable[[Schema, str], Stored | None]

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from bootstrap_api.render.inputs import KeyPair
@@ -26,8 +25,7 @@ _HEALTH_SECONDS = 2.5
 UNREACHABLE = "EtcdUnreachable"
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     id: int
     name: str  # its Node's, once it has started
     is_learner: bool
@@ -39,8 +37,7 @@ class Member:
         return f"{self.id:x}"
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A member that can give a snapshot."""
 
     url: str
@@ -49,8 +46,7 @@ class Source:
     is_leader: bool
 
 
-@dataclass(frozen=True)
-class Pod:
+class Pod(NamedTuple):
     node_name: str
     client_urls: list[str]
     is_ready: bool

@@ -2,9 +2,8 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from cryptography import x509
 
@@ -24,8 +23,7 @@ KUBELET_SIGNER = "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet"
 TOKEN_USER, NODE_USER = "system:bootstrap:", "system:node:"
 
 
-@dataclass(frozen=True)
-class NodeRequest:
+class NodeRequest(NamedTuple):
     """A kubelet's request for its first certificate, made with a bootstrap token."""
 
     token_id: str

@@ -1,9 +1,8 @@
 """A workload cluster's Nodes, and the API servers that run on them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api import names
 from bootstrap_api.schema.formats import parse_version
@@ -26,8 +25,7 @@ _MOST_ADDRESSES = 64
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     name: str
     uid: str
     resource_version: str

@@ -1,10 +1,9 @@
 """Bootstrap token Secrets in a workload cluster. Every call is safe to repeat."""
 
 import base64
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.schema.formats import encode_base64, format_time
 from bootstrap_api.workload.lists import list_items
@@ -26,8 +25,7 @@ class State(Enum):
     ID_TAKEN = "id taken"  # the Secret of that name holds another token, or none that Kubernetes accepts
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     state: State
     created_at: datetime | None = None  # by the cluster's clock, as a Node's age is
     expires_at: datetime | None = None  # by our clock

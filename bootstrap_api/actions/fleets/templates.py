@@ -1,8 +1,8 @@
 """Resolves a fleet's template into what each of its Machines is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from bootstrap_api import names
 from bootstrap_api.actions.machines.inputs import find_options
@@ -30,8 +30,7 @@ _NAME_LABELS: dict[type[MachineFleet], str] = {
 _IN_PLACE = ("deletion", "minReadySeconds", "readinessGates", "taints")
 
 
-@dataclass(frozen=True)
-class ResolvedTemplate:
+class ResolvedTemplate(NamedTuple):
     labels: dict[str, str]
     annotations: dict[str, str]
     machine_spec: Json

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bootstrap_api import names
 from bootstrap_api.actions.fleets.classes import find_class
@@ -26,8 +26,7 @@ _WAITS = ("Paused", "WaitingForClusterClass", "WaitingForTemplate")
 _INLINE_SECONDS = 1
 
 
-@dataclass(frozen=True)
-class _Write:
+class _Write(NamedTuple):
     wanted: Wanted
     old: ApiObject | None
     stored: Json

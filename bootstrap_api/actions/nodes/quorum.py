@@ -1,7 +1,7 @@
 """Whether a cluster can do without one of its control planes, and the removal of its etcd member."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bootstrap_api import names
 from bootstrap_api.actions.clusters.certificates import load_key_pair
@@ -20,8 +20,7 @@ class Needed(Exception):
     """The cluster cannot do without this control plane. The message says why."""
 
 
-@dataclass(frozen=True)
-class Departure:
+class Departure(NamedTuple):
     """The etcd member of a control plane that may leave."""
 
     client: etcd.Etcd

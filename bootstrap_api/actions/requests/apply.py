@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from bootstrap_api.actions.kinds import objects, registry
 from bootstrap_api.actions.kinds.registry import Kind
@@ -67,8 +68,7 @@ class Applied:
     documents: list[Document] = field(default_factory=list)  # those that were not skipped, as in `objects`
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     document: Document
     kind: Kind
     version: str

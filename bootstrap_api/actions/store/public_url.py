@@ -1,7 +1,7 @@
 """The public URL, at which machines reach the service. It is stored, so that any host can write a stub."""
 
 import ipaddress
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -16,8 +16,7 @@ from bootstrap_api.render.stubs import Callback
 _ADVICE = "Set BOOTSTRAP_API_PUBLIC_URL to where machines reach this service."
 
 
-@dataclass(frozen=True)
-class PublicURL:
+class PublicURL(NamedTuple):
     url: str
     ca: str
 

@@ -1,6 +1,6 @@
 """What can be given data: a Machine, any machine of a fleet, a Host, or a pool."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bootstrap_api.actions.clusters.status import require_cluster
 from bootstrap_api.actions.fleets.templates import resolve_template
@@ -30,8 +30,7 @@ Subject = Machine | Fleet | Host
 _CHOICES_LISTED = 20
 
 
-@dataclass(frozen=True)
-class SampleMachine:
+class SampleMachine(NamedTuple):
     """One machine that stands for a subject."""
 
     cluster: Cluster

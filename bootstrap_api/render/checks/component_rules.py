@@ -3,8 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.render.checks.components import Component, read_kube_proxy, read_kubelet
 from bootstrap_api.render.checks.flags import judge_gate
@@ -17,8 +16,7 @@ from bootstrap_api.schema.durations import duration, to_exact_seconds
 from bootstrap_api.schema.networks import cidr
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(NamedTuple):
     fields: str  # their values are the arguments of `holds`, with `_DEFAULTS` for those that are not set
     holds: Callable[..., object]
     demand: str  # goes on from the name of the first field, so it quotes no value

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bootstrap_api.render.checks.settings import Finding, Settings, find_texts, quote
 from bootstrap_api.render.checks.versions import KUBEADM_GATES, LAST_MEASURED, explain_absence
@@ -82,8 +82,7 @@ def _is_socket(text: str) -> bool:
     return _find_scheme(url) == "unix" or text.startswith("npipe:")  # the latter is for Windows
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(NamedTuple):
     fields: tuple[str, ...]  # a list's rule is for each of its items; NODE is this path's own section
     accepts: Callable[[str], object]
     cure: str

@@ -3,8 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.render.checks.components import read_kube_proxy, read_kubelet
 from bootstrap_api.render.checks.kubeadm import parse_address
@@ -24,8 +23,7 @@ _SERVER_FLAGS = "clusterConfiguration.apiServer.extraArgs"
 _MANAGER_FLAGS = "clusterConfiguration.controllerManager.extraArgs"
 
 
-@dataclass(frozen=True)
-class Ranges:
+class Ranges(NamedTuple):
     """Those for pods, or those for services."""
 
     field: str

@@ -3,8 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.checks.flags import judge_flag
@@ -49,8 +48,7 @@ _POD_WORDS = {*_CONTAINER.shapes, *_POD_FIELDS, "containers", "labels", "annotat
 _STOPS = "so kubeadm stops"
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(NamedTuple):
     file: WrittenFile
     target: str
     type: str

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.render.cloud_config import KUBEADM_PATHS
 from bootstrap_api.render.ignition.rules import KUBEADM_PATH
@@ -38,8 +38,7 @@ class Finding:
         return f"{owner}{self.field}: {self.message}"
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     field: str
     name: str
     value: str

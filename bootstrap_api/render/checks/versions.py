@@ -8,7 +8,7 @@ doubt, the name counts as present. Tests hold the tables to the kubelets and the
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bootstrap_api.render.checks import facts
 
@@ -19,8 +19,7 @@ LAST_KNOWN = 37  # up to here, what was dropped is known; a later version is rep
 _WORD = re.compile(r"([\w.-]+)(?::(\w+))?(?:@(\d*)-(\d*))?(?:!(\d+))?")
 
 
-@dataclass(frozen=True)
-class Known:
+class Known(NamedTuple):
     type: str  # bool, int, duration, list (it may be repeated) or nothing
     first: int
     last: int

@@ -3,9 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api.errors import Refusal
 from bootstrap_api.render.checks.settings import Finding, Settings
@@ -19,8 +18,7 @@ _LONGEST = 128 * 1024
 _MOST_FILES = 100  # each is looked for in all the scripts
 
 
-@dataclass(frozen=True)
-class WrittenFile:
+class WrittenFile(NamedTuple):
     field: str
     path: str
     text: str | None  # None if it is a Secret's or compressed, or if something on the host may change it

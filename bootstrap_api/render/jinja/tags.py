@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bootstrap_api.render.yaml_text import escape_character
 
@@ -39,8 +40,7 @@ class Tag:
         return self.keyword in _OPENERS and not (self.keyword == "set" and _ASSIGNMENT.match(self.body))
 
 
-@dataclass(frozen=True)
-class Syntax:
+class Syntax(NamedTuple):
     source: str  # on one line and without double quotes, so that it is valid inside a YAML string
     reads: frozenset[str] = frozenset()
     binds_inside: frozenset[str] = frozenset()

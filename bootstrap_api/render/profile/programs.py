@@ -6,13 +6,13 @@ from pathlib import Path
 from bootstrap_api.render.host_file import File
 
 FOLDER = "/etc/bootstrap-api/profile"
-_TEMPLATES = Path(__file__).parents[2] / "templates/profile"
+TEMPLATES = Path(__file__).parents[2] / "templates"
 
 
 @cache
 def read_template(name: str) -> str:
     """Without the lines that hold only a comment, since providers limit the size of user-data."""
-    lines = (_TEMPLATES / name).read_text("ascii").splitlines(keepends=True)
+    lines = (TEMPLATES / "profile" / name).read_text("ascii").splitlines(keepends=True)
     return "".join(line for line in lines if line.strip() and not line.lstrip().startswith("# "))
 
 

@@ -1,9 +1,10 @@
 """The fixed programs that run on a machine."""
 
 from functools import cache
-from importlib.resources import files
+
+from bootstrap_api.render.profile.programs import TEMPLATES
 
 
 @cache
 def read_program(name: str) -> str:
-    return (files("bootstrap_api") / "templates/stubs" / name).read_text("ascii")
+    return (TEMPLATES / "stubs" / name).read_text("ascii")

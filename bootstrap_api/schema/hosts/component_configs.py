@@ -4,7 +4,7 @@ Each release of Kubernetes adds some, so a field that is not listed is kept, wit
 string or list is kept too: it overrides a default.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from bootstrap_api.schema.durations import duration
@@ -26,7 +26,6 @@ from bootstrap_api.schema.paths import Path
 from bootstrap_api.schema.report import Report
 
 
-@dataclass(frozen=True, eq=False)
 class _Number(Anything):
     def check(self, value: Any, path: Path, report: Report) -> Any:
         number = super().check(value, path, report)

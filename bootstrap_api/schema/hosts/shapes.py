@@ -61,7 +61,7 @@ class Mode:
     """A file's mode as octal text. A number is the mode itself, as YAML makes 420 of 0644."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Shaped(Anything):
     """Free-form JSON whose scalars take the type that a shape has for them. A rule checks the rest."""
 

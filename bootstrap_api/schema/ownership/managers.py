@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from bootstrap_api import limits
 from bootstrap_api.schema import formats
@@ -62,8 +62,7 @@ class Manager:
         return self.name, self.operation, self.subresource, self.version if self.operation == UPDATE else ""
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(NamedTuple):
     """What a write did to the fields of one version."""
 
     added_holders: set[Field]

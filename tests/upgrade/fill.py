@@ -1,5 +1,6 @@
 """Fills a new store, through the HTTP API, with every kind and every state of a machine."""
 
+import re
 from datetime import timedelta
 from unittest import mock
 
@@ -12,6 +13,7 @@ from bootstrap_api.actions.service import api_tokens
 from bootstrap_api.actions.store import history
 from bootstrap_api.models import InitLock, KeptKeys
 from tests.addons import config_map, item, resource_set
+from tests.agents import Agent
 from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
@@ -19,6 +21,7 @@ from tests.clients import (
     Api,
     Host,
     manifest,
+    observe,
     path,
     secret,
     token_in,
@@ -28,6 +31,7 @@ from tests.clients import (
 )
 from tests.hosts import racks
 from tests.manual import read_example
+from tests.snapshots import SNAPSHOTS, Members, listed, take
 
 _HOST_FILES = ("meta-data", "user-data", "network-config", "vendor-data", "data", "kubeadm")
 
@@ -42,9 +46,11 @@ def fill(workload):
     _start_cluster(api, workload)
     hosts = [*_add_machines(api, workload), *_add_fleets(api)]
     Api(tokens["registrar"]).register("by-registrar", configTemplate="workers")
-    _add_topology(api, workload)
+    _add_topology(api)
     racked = _add_hosts(api)
+    _add_snapshot(api, workload)
     _add_later_life(api, workload)
+    agents = _add_agents(api, workload)
     api.apply(resource_set("cni", "cni"), config_map("cni", item("Namespace", "cni")))
     with mock.patch.object(history, "KEPT", timedelta()):  # which keeps the dump small
         history.prune_history()
@@ -65,7 +71,9 @@ def fill(workload):
     return tokens, [
         *(("", host.path + file) for host in hosts for file in ("meta-data", "user-data", "data")),
         *(("", racked.path + file) for file in _HOST_FILES),
-        *(("admin", url) for url in [*urls, f"{SHORTCUTS}/machines/never-booted/script"]),
+        *(("", f"{agent.path}work") for agent in agents),
+        *(("admin", f"{SNAPSHOTS}/{name}/data") for name in listed(api)),
+        *(("admin", url) for url in [*urls, SNAPSHOTS, f"{SHORTCUTS}/machines/never-booted/script"]),
         *(("team", path("Cluster", namespace=namespace)) for namespace in ("edge", "default")),
         *(("viewer", url) for url in (path("KubeadmConfig", "joined"), path("Secret"))),
         *(
@@ -140,6 +148,38 @@ def _add_hosts(api):
     return host
 
 
+def _add_snapshot(api, workload):
+    answer, members = workload.answer, Members(api, workload)
+    assert take(api, "snapshot").phase == "Succeeded"
+    members.stop()
+    workload.answer = answer
+
+
+def _add_agents(api, workload):
+    """Two Hosts that are reached by SSH have joined with agents, and an Update of their fleet has begun."""
+    options = {**STUB, "bootstrap-api/agent": "true", "bootstrap-api/profile": "kept"}
+    fleet = worker_fleet(name="kept", replicas=2, template={"annotations": options})
+    hosts = [racks.host(name, "MachineDeployment/kept", ssh=f"root@{name}.example") for name in ("k0", "k1")]
+    api.apply(manifest("HostProfile", "kept", {}), fleet, *hosts)
+    agents = [Agent(), Agent()]
+    for agent, name in zip(agents, ("k0", "k1"), strict=True):
+        host = Host(api.claim(name, "MachineDeployment/kept")["bootstrap"])
+        host.get("data")
+        token = re.search(r"[a-z0-9]{6}\.[a-z0-9]{16}", host.get("kubeadm"))[0]
+        agent.enrol(host.path)
+        workload.join(token, name)
+        workload.report_node(name)
+        host.report({"result": "success"})
+        work()
+        observe()
+        agent.tell_facts()
+        assert not agent.fetch()
+    api.patch("HostProfile", "kept", {"spec": {"kubelet": {"maxPods": 77}}})
+    work()
+    assert [agent for agent in agents if agent.fetch()]
+    return agents
+
+
 def _add_later_life(api, workload):
     """An object with field managers, a Retire that is half done, and the keys of a deleted Cluster."""
     applied = manifest("ConfigMap", "applied", data={"k": "v"})
@@ -159,7 +199,7 @@ def _add_later_life(api, workload):
     api.delete("Cluster", "gone")
 
 
-def _add_topology(api, workload):
+def _add_topology(api):
     """In a namespace of its own, and not yet initialized: its control plane holds the init lock."""
     documents = yaml.safe_load_all(read_example("clusterclass.yaml"))
-    api.apply(*documents, query=f"namespace=edge&endpoint=127.0.0.1:{workload.port}")
+    api.apply(*documents, query="namespace=edge&endpoint=127.0.0.1:2")

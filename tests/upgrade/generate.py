@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -49,6 +50,7 @@ def generate(target, data):
     (target / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
     with closing(sqlite3.connect(data / "db.sqlite3")) as database:
         (target / "store.sql").write_text("\n".join([f"-- {NOTICE}", *database.iterdump(), ""]))
+    shutil.copytree(data / "snapshots", target / "snapshots")
     call_command("backup", target / "backup")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -31,6 +32,8 @@ def replay(folder, source):
     else:
         with closing(sqlite3.connect(settings.DATABASES["default"]["NAME"])) as database:
             database.executescript((folder / source).read_text())
+    if (folder / "snapshots").exists():
+        shutil.copytree(folder / "snapshots", settings.DATA_DIR / "snapshots")
     startup.open_store(may_make_key=False)
 
     reads = AuditRecord.objects.filter(verb="read")  # before any new one is made
@@ -62,14 +65,17 @@ def replay(folder, source):
 
 
 def check_what_was_due_is_due(folder):
-    """Compares the jobs with the due times that the stored release kept on its Clusters."""
+    """Compares the jobs with the stored release's, which up to 0.2.0 were due times on its Clusters."""
     from bootstrap_api.models import Job
 
     with closing(sqlite3.connect(":memory:")) as old:
         old.executescript((folder / "store.sql").read_text())
         old.row_factory = sqlite3.Row
         clusters = [dict(row) for row in old.execute("SELECT * FROM bootstrap_api_cluster")]
-    wanted = set()
+        wanted = set()
+        if "due_at" not in clusters[0]:
+            due = "SELECT namespace, name, subject FROM bootstrap_api_job WHERE due_at IS NOT NULL"
+            wanted, clusters = set(map(tuple, old.execute(due))), []
     for cluster in clusters:
         subjects = {
             "tokens": cluster["due_at"],

@@ -1,7 +1,7 @@
 """Replies in the form in which they are kept, and the settings of every kept store."""
 
 import hashlib
-import json
+import re
 
 from django.test import Client
 
@@ -17,8 +17,10 @@ def read(token, url):
     reply = Client().get(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     if reply.status_code != 200:
         return {"status": reply.status_code}
-    is_data = url.endswith(("/bootstrap-data", "/script")) or url.startswith("/boot/")
-    return {"status": 200, "body": _digest(reply.content) if is_data else _shorten(json.loads(reply.content))}
+    if url.endswith("/work"):  # a later release may ask for the same step in other words
+        return {"status": 200, "body": re.findall(r"^(?:id|step) .*", reply.content.decode(), re.MULTILINE)}
+    is_data = url.endswith(("data", "/script")) or url.startswith("/boot/")
+    return {"status": 200, "body": _digest(reply.getvalue()) if is_data else _shorten(reply.json())}
 
 
 def differences(kept, found, at=""):

@@ -461,7 +461,7 @@ def restore_snapshot(service: "Service", **arguments: Any) -> None:
 def wait(service: "Service", **arguments: Any) -> None:
     """Show progress until all machines have joined and no operation runs.
 
-    It ends with 1 at the first failed boot or operation, and prints that host's report.
+    It exits with 1 at the first failed boot or operation, and prints that host's report.
     """
     from bootstrap_api.client.waiting import wait_for_cluster
 
@@ -477,7 +477,7 @@ def wait(service: "Service", **arguments: Any) -> None:
     is_flag=True,
     help=f"List over {limits.MACHINES_IN_STATUS} machines, instead of counting by reason.",
 )
-@click.option("--check", is_flag=True, help="End with 1 if anything is failed or stuck.")
+@click.option("--check", is_flag=True, help="Exit with 1 if anything is failed, stuck or out of date.")
 @options.output
 @with_service("The default is every namespace.")
 def status(service: "Service", **arguments: Any) -> None:

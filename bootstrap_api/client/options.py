@@ -56,7 +56,7 @@ def wait_for_operation(command: Callback) -> Callback:
         ctx.meta[_STARTS_OPERATION] = True
         return value
 
-    help_ = "Show its progress to its end, and end with 1 if it fails. Implied with no standing service."
+    help_ = "Show its progress to its end, and exit with 1 if it fails. Implied with no standing service."
     return click.option("--wait", is_flag=True, callback=note, help=help_)(timeout(command))
 
 

@@ -78,4 +78,5 @@ def _describe_failure(service: Service, state: Json) -> list[str]:
         *(f"  {line}" for line in output),
         f"Correct the cause, then run `{PROGRAM} machine reset {machine['host']}{where}` "
         "and reinstall the host.",
+        f"If it is a Host with `ssh` whose Node has not joined, run `{PROGRAM} up` again instead.",
     ]

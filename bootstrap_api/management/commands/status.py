@@ -24,7 +24,7 @@ class Command(OperatorCommand):
             action="store_true",
             help=f"list over {limits.MACHINES_IN_STATUS} machines, instead of counting by reason",
         )
-        parser.add_argument("--check", action="store_true", help="end with 1 if anything is failed or stuck")
+        parser.add_argument("--check", action="store_true", help="exit with 1 if anything needs attention")
         parser.add_argument("-o", "--output", choices=["text", "json"], default="text")
 
     def handle(self, *, cluster: str, namespace: str, reason: str, output: str, **options: Any) -> None:

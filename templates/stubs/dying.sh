@@ -56,7 +56,8 @@ is_container_down() {
     log=$(printf '%s\n' "$1"/*.log | sort -V | tail -n 1)
     case $log in */0.log | *'*'*) return 1 ;; esac
     ! grep -qxF "$log" "$work/old-logs" || return 1
-    id=$(find /var/log/containers -lname "$log" 2>/dev/null | sed 's/.*-//; s/\.log$//')
+    # A successor from a changed manifest counts too. The old folder may seem the newer while it is cleared out.
+    id=$(find /var/log/containers -lname "${1%_*}_*/${1##*/}/*.log" 2>/dev/null | sed 's/.*-//; s/\.log$//')
     [ -z "$id" ] || ! grep -qsF "$id" /proc/[0-9]*/cgroup
 }
 

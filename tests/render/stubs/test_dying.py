@@ -23,13 +23,13 @@ def stand_ins(host):
     host.write("/bin/journalctl", '#!/bin/sh\nfor u; do :; done; u=${u#*=}; cat "/run/${u%.service}.log"')
 
 
-def kill_pod(name, error, life=2, uid=STATIC_UID):
+def kill_pod(name, error, life=2, uid=STATIC_UID, id_=""):
     """Returns the commands that leave what the kubelet and the runtime would."""
     log = f"/var/log/pods/kube-system_{name}-host_{uid}/{name}/{life}.log"
     lines = "".join(f"2026-01-02T03:04:05Z stderr F {line}\n" for line in ("I0102 starting", error))
     return (
         f"mkdir -p $(dirname {log}) /var/log/containers; printf '{lines}' >{log}\n"
-        f"ln -s {log} /var/log/containers/{name}-host_kube-system_{name}-{name.encode().hex()}.log\n"
+        f"ln -s {log} /var/log/containers/{name}-host_kube-system_{name}-{id_ or name.encode().hex()}.log\n"
     )
 
 
@@ -91,6 +91,7 @@ def test_a_slow_and_healthy_boot_raises_no_alarm(host):
     host.write("/var/lib/kubelet/kubeadm-flags.env", "from the image")
     host.write(f"/var/log/pods/kube-system_old_{STATIC_UID}/old/7.log", "x stderr F Error: of an earlier run")
     host.write("/proc/7/cgroup", f"0::/kubepods/cri-containerd-{b'recovered'.hex()}.scope")
+    host.write("/proc/8/cgroup", "0::/kubepods/cri-containerd-5cc5.scope")
     for name in ("kubelet", "containerd"):
         host.write(f"/run/{name}.log", "Error: not yet configured")
     pods = [
@@ -98,6 +99,8 @@ def test_a_slow_and_healthy_boot_raises_no_alarm(host):
         kill_pod("kube-scheduler", 'E0102 03:04:05.6 1 server.go:1] "leaderelection lost"'),
         kill_pod("recovered", "Error: at first"),
         kill_pod("init", "done", 0),
+        kill_pod("replaced", "serving", 0, uid="1f" * 16, id_="5cc5"),
+        kill_pod("replaced", "Error: killed"),  # its folder is the newer, as while the kubelet clears it out
         kill_pod("not-static", "Error: no network", uid="0f-0f"),
     ]
     kubeadm = f"{LINGER}rm /run/kubelet.log\n{START_KUBELET}{''.join(pods)}{LINGER}"

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# facts HOST URL  Prints what the checks before the first change need, as lines of a key and a value.
-# The arguments are the endpoint's. It changes nothing, and asks little of a host that is a node.
+# facts HOST URL SECONDS  Prints what the checks before the first change need, as lines of a key and a value.
+# The arguments are the endpoint's, and how long to try it. It changes nothing, and asks little of a node.
 # The client adds host.sh, and os_release and package_manager from profile/prepare.sh.
 
 fact() {
@@ -33,7 +33,7 @@ list_ports() {
 
 # Nothing is sent but the request, so the certificate need not be checked. ARP gives up after three seconds.
 probe() {
-    said=$(curl -q --verbose --silent --insecure --globoff --noproxy '*' --connect-timeout 4 --max-time 6 \
+    said=$(curl -q --verbose --silent --insecure --globoff --noproxy '*' --connect-timeout "$2" --max-time 6 \
         --output /dev/null "$1" 2>&1) && echo answered && return
     case $said in
     *'Connected to'* | *'Established connection'* | *'TLS handshake'*) echo connected ;;
@@ -68,5 +68,5 @@ facts() {
     fact port list_ports
     ! has_etcd_data || echo has etcd-data
     [ -n "$1" ] || return 0
-    ! command -v curl >/dev/null || fact probe probe "$2"
+    ! command -v curl >/dev/null || fact probe probe "$2" "$3"
 }

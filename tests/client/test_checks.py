@@ -196,11 +196,13 @@ def test_a_control_plane_that_was_begun_may_answer_already():
 
 
 @pytest.mark.outside
-def test_the_script_tells_a_port_that_listens_from_one_that_refuses():
+@pytest.mark.parametrize("metadata", [{}, {"annotations": {"bootstrap-api/virtual-ip": "true"}}])
+def test_the_script_tells_a_port_that_listens_from_one_that_refuses(metadata):
     require_programs("curl")
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
-        script = write_facts_script({"host": "127.0.0.1", "port": server.getsockname()[1]})
+        endpoint = {"host": "127.0.0.1", "port": server.getsockname()[1]}
+        script = write_facts_script({"metadata": metadata, "spec": {"controlPlaneEndpoint": endpoint}})
 
         def ask():
             whole = read_functions() + script.replace("--max-time 6", "--max-time 0.5")

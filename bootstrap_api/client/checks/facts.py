@@ -9,20 +9,31 @@ from contextlib import suppress
 from importlib.resources import files
 
 from bootstrap_api.render.profile.programs import read_template
+from bootstrap_api.render.profile.virtual_ip import asks_for_virtual_ip
 from bootstrap_api.schema.endpoint import format_endpoint
 from bootstrap_api.schema.nodes import Object
+from bootstrap_api.schema.paths import section
 
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 
+_PROBE_SECONDS = 4  # long enough for ARP to give up, which tells an unreachable address from a silent one
+# Of a new virtual IP it only matters whether a neighbour has it. In this time each host asks twice.
+_VIRTUAL_IP_SECONDS = 1.2
 # So that the check and the installation know the same systems.
 _FROM_PROFILE = re.compile(r"(?ms)^(?:os_release|package_manager)\(\) \{\n.*?^\}\n")
 
 
-def write_facts_script(endpoint: Object) -> str:
+def write_facts_script(cluster: Object) -> str:
     """Returns lines to add to host.sh."""
+    endpoint = section(cluster, "spec", "controlPlaneEndpoint")
+    is_virtual = asks_for_virtual_ip(section(cluster, "metadata", "annotations"))
+    is_up = section(cluster, "status", "initialization").get("controlPlaneInitialized")
+    seconds = _VIRTUAL_IP_SECONDS if is_virtual and not is_up else _PROBE_SECONDS
     own = (files("bootstrap_api") / "templates/ssh/facts.sh").read_text("ascii")
     call = ["facts", endpoint.get("host", "").strip("[]"), f"https://{format_endpoint(endpoint)}/livez"]
-    return "".join([*_FROM_PROFILE.findall(read_template("prepare.sh")), own, shlex.join(call), "\n"])
+    return "".join(
+        [*_FROM_PROFILE.findall(read_template("prepare.sh")), own, shlex.join([*call, str(seconds)]), "\n"]
+    )
 
 
 class Facts:

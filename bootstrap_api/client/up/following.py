@@ -21,6 +21,7 @@ from bootstrap_api.errors import Refusal
 PREPARED_AT_ONCE = 20
 
 _POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 0.2
+_SETTLING_SECONDS = 20  # after the last work, in which the Nodes are likely to turn Ready
 # The service's own words for these tell an operator to boot a host, or to ask again.
 _WAITS = {
     "WaitingForBoot": "",
@@ -76,7 +77,8 @@ class Follower:
                     raise Refusal(f"Timed out after {timeout} seconds.", *verdict.lacking)
                 if time.monotonic() > changed_at + verdict.patience:
                     raise Refusal(f'Cluster "{self.wanted.name}" is not as the files say.', *verdict.lacking)
-                time.sleep(_LAST_POLL_SECONDS if verdict.is_done else _POLL_SECONDS)
+                is_settling = not verdict.is_at_work and time.monotonic() < changed_at + _SETTLING_SECONDS
+                time.sleep(_LAST_POLL_SECONDS if verdict.is_done or is_settling else _POLL_SECONDS)
 
     def _judge(self, state: Json, inventory: Inventory, busy: set[str]) -> Verdict:
         operations = [

@@ -40,9 +40,9 @@ def call_host(
     return connection.run(script, timeout=timeout)
 
 
-def look_at(connection: Connection, uid: str, endpoint: Json) -> Look:
+def look_at(connection: Connection, uid: str, cluster: Json) -> Look:
     asked_at = time.time()
-    line, _, facts = call_host(connection, uid, "look", then=write_facts_script(endpoint)).partition("\n")
+    line, _, facts = call_host(connection, uid, "look", then=write_facts_script(cluster)).partition("\n")
     run, role, machine_id = line.split(" ", 2)
     return Look(run, role == "node", machine_id, Facts(facts, asked_at))
 

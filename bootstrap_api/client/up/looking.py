@@ -43,8 +43,7 @@ def look_at_hosts(
         return _decode(secret.get("data", {}).get("tls.crt", ""))
 
     uids = {host["spec"]["ssh"]: host["metadata"].get("uid", "") for host in known.values()}
-    endpoint = wanted.cluster["spec"].get("controlPlaneEndpoint", {})
-    found = {**hosts.for_each(lambda each: look_at(each, uids[each.destination], endpoint)), **hosts.failed}
+    found = hosts.for_each(lambda each: look_at(each, uids[each.destination], wanted.cluster)) | hosts.failed
     survey = Survey()
     for name, host in known.items():
         if isinstance(look := found[host["spec"]["ssh"]], SshError):

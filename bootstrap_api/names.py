@@ -67,6 +67,10 @@ def clusters_reserving(secret_name: str) -> list[str]:
     return [secret_name.removesuffix(f"-{p}") for p in Purpose if secret_name.endswith(f"-{p}")]
 
 
+# The warnings about the Machines that a fleet gives up have these words, and `up --prune` leaves them out.
+SCALING_DOWN = "Scaling down"
+
+
 def ask_to_continue(operation: str) -> str:
     """Returns the sentence with which an Operation's message ends while it waits for a person."""
     return f"Then run `{PROGRAM} operation continue {operation}`."

@@ -8,7 +8,7 @@ from bootstrap_api.client.output import warn
 from bootstrap_api.client.service import Json, Service
 from bootstrap_api.client.ssh.forwards import reach_cluster
 from bootstrap_api.errors import Refusal
-from bootstrap_api.names import PROGRAM, ask_to_continue
+from bootstrap_api.names import PROGRAM
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def _find_clusters(service: Service, cluster: str | None, operation: str, machin
 def _warn_of_unfinished(service: Service, clusters: set[str]) -> None:
     for cluster in sorted(clusters):
         for each in _list_states(service, cluster)[0]["operations"]:
-            if each["phase"] != "Failed" and not each["message"].endswith(ask_to_continue(each["name"])):
+            if each["phase"] != "Failed" and not each["awaitsOperator"]:
                 warn(
                     f'Operation "{each["name"]}" has not ended. With no standing service, it goes on only '
                     f"while a command such as `{PROGRAM} wait {cluster}{service.options}` runs."

@@ -12,7 +12,6 @@ from bootstrap_api.client.output import confirm, print_exactly, print_json, tell
 from bootstrap_api.client.report import shorten
 from bootstrap_api.client.service import Json, Refused, Service, Unreachable
 from bootstrap_api.errors import Refusal
-from bootstrap_api.names import ask_to_continue
 from bootstrap_api.terminal import escape_controls, format_table
 
 _POLL_SECONDS = 0.5
@@ -146,7 +145,7 @@ def wait_for_operation(
         phase = status.get("phase")
         if phase == "Failed" or (phase == "Cancelled" and not may_be_cancelled):
             raise Refusal(f'Operation "{name}" ended as {phase}.', *status["message"].splitlines())
-        if status.get("message", "").endswith(ask_to_continue(name)):
+        if status.get("awaitsOperator"):
             tell(f"Operation {name} waits for you. {escape_controls(status['message'])}")
             return dict(status)
         if line != told:

@@ -61,6 +61,12 @@ def test_what_cannot_work_is_refused_with_nothing_stored(run, documents):
     assert not Cluster.objects.exists()
 
 
+def test_status_says_to_run_up_for_a_host_with_a_destination(run, documents):
+    save(documents)
+    run("apply demo.yaml")
+    assert "Run `bootstrap-api up`." in run("status demo -o json").stdout
+
+
 def test_a_login_is_awaited_also_with_over_a_thousand_open_files(run, documents):
     save(documents)
     with ExitStack() as stack:
@@ -98,7 +104,9 @@ def judge(hosts, states=None, failures=None, busy=(), phase=None, *, is_up=True)
         "machines": [{"host": name, "state": (states or {}).get(name, "joined")} for name in hosts],
         "notes": [],
         "complete": True,
-        "operations": [{"name": "o", "phase": phase, "message": ""}] if phase else [],
+        "operations": [{"name": "o", "phase": phase, "message": "", "awaitsOperator": False}]
+        if phase
+        else [],
     }
     cluster = {"status": {"initialization": {"controlPlaneInitialized": is_up}}}
     return judge_cluster(state, Inventory(cluster, hosts), failures or {}, busy, has_addons=False)

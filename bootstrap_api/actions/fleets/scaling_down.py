@@ -12,6 +12,7 @@ from bootstrap_api.actions.store.lookups import members_of
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict
 from bootstrap_api.models import InitLock, KubeadmControlPlane, Machine, MachineFleet, NodeState
+from bootstrap_api.names import SCALING_DOWN
 from bootstrap_api.render.inputs import Path
 
 _ORDERS = {"Newest": "-id", "Oldest": "id", "Random": "uid"}
@@ -37,7 +38,8 @@ def scale_down(tx: Transaction, fleet: MachineFleet, wanted: int, batch: int) ->
     unjoined = chosen.exclude(_NEEDS_RETIRING)
     if claimed := unjoined.filter(claimed=True).count():
         message = (
-            f"Scaling down removed {claimed} claimed Machines. Their hosts keep running until you stop them."
+            f"{SCALING_DOWN} removed {claimed} claimed Machines. Their hosts keep running until you stop "
+            "them."
         )
         _warn(tx, fleet, "ClaimedMachinesRemoved", message)
     replicas.remove_machines(tx, fleet, unjoined)
@@ -80,7 +82,7 @@ def _retire(tx: Transaction, fleet: MachineFleet, machines: QuerySet[Machine], b
         fleet.due_at = tx.now
     if begun:
         message = (
-            f"Scaling down retires {begun} Machines: their Nodes are drained and deleted. Their hosts keep "
+            f"{SCALING_DOWN} retires {begun} Machines: their Nodes are drained and deleted. Their hosts keep "
             "running until you stop them."
         )
         _warn(tx, fleet, "RetiringMachines", message)

@@ -36,9 +36,10 @@ from bootstrap_api.actions.machines.tokens import add_token, find_token
 from bootstrap_api.actions.machines.transitions import Stage, find_stage
 from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.events import record_event
-from bootstrap_api.actions.store.lookups import find_config, find_holder, keys_of_machine
+from bootstrap_api.actions.store.lookups import find_config, find_holder, is_reached_by_ssh, keys_of_machine
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import Cluster, DataOwner, Json, KubeadmConfig, Machine
+from bootstrap_api.names import PROGRAM
 from bootstrap_api.render import needs
 from bootstrap_api.render.inputs import Path
 
@@ -217,7 +218,8 @@ def _wait_for_call(tx: Transaction, machine: Machine) -> None:
     nobody.
     """
     if machine.stub and not tx.context.is_host_calling(machine):
-        raise Waiting(WAITING_FOR_BOOT, "Boot the host with its stub. Its data is made when it calls.")
+        advice = f"Run `{PROGRAM} up`" if is_reached_by_ssh(tx, machine) else "Boot the host with its stub"
+        raise Waiting(WAITING_FOR_BOOT, f"{advice}. Its data is made when it calls.")
 
 
 def join_path(machine: DataOwner) -> Path:

@@ -14,6 +14,7 @@ from bootstrap_api.actions.store.operations import add_operation, select_operati
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import Conflict, Refusal, name_some
 from bootstrap_api.models import Cluster, Machine, Operation, Phase, StepStatus
+from bootstrap_api.names import ask_to_continue
 from bootstrap_api.schema.formats import format_time
 
 KEPT = 50  # finished operations of one cluster
@@ -143,8 +144,12 @@ def update_phase(tx: Transaction, operation: Operation) -> None:
         if "startedAt" in step
     }
     progress.set_timers(operation, paused, tx.now)
-    if not ahead or find_awaiting_step(operation) is not None:
+    awaiting = find_awaiting_step(operation)
+    if not ahead or awaiting is not None:
         gate.reopen(tx, cluster, operation)
+    # Until it has made its request, that step may be blocked like any other.
+    request = "" if awaiting is None else steps[awaiting].get("message", "")
+    set_status(tx, operation, awaitsOperator=request.endswith(ask_to_continue(operation.name)) or None)
     if not (ahead or operation.cordons):
         _finish(tx, cluster, operation)
         return

@@ -157,6 +157,7 @@ def _describe_operation(operation: Operation) -> Json:
         "type": operation.type,
         "phase": operation.phase,
         "message": operation.message,
+        "awaitsOperator": "awaitsOperator" in operation.status,
         "steps": len(operation.steps),
         "stepsDone": operation.steps_done,
         "recent": not operation.finished_at or operation.finished_at > timezone.now() - _RECENT,

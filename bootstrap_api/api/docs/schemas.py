@@ -99,6 +99,7 @@ def _describe_report() -> Json:
             "type": _text("Its `spec.type`."),
             "phase": _text("Its `status.phase`.", "Pending", "Running", "Blocked", "Failed"),
             "message": _text("What it waits for, or why it failed."),
+            "awaitsOperator": {"type": "boolean", "description": "Whether it waits for `continue`."},
             "steps": count("How many steps it has."),
             "stepsDone": count("How many of them are done."),
             "recent": {"type": "boolean", "description": "False if it failed over ten minutes ago."},

@@ -17,7 +17,7 @@ from bootstrap_api.client.up.looking import Survey, look_at_hosts
 from bootstrap_api.client.up.manifests import Wanted, keep_replicas, read_wanted
 from bootstrap_api.client.up.pruning import check_prunable, prune_hosts
 from bootstrap_api.errors import Refusal
-from bootstrap_api.names import PROGRAM
+from bootstrap_api.names import PROGRAM, SCALING_DOWN
 from bootstrap_api.terminal import escape_controls
 
 _TRIED_AGAIN = ("Update", "RenewCertificates")  # the types of operation that `up` stands for
@@ -42,9 +42,7 @@ def bring_up(
         if not prune and keep_replicas(service, documents, wanted, left):
             wanted = read_wanted(service, documents)
         # Pruning goes first, so the fleet will have nothing to retire.
-        warn(
-            *(each for each in wanted.applied["warnings"] if not (prune and left and "Scaling down" in each))
-        )
+        warn(*(each for each in wanted.applied["warnings"] if not (prune and left and SCALING_DOWN in each)))
 
         known = {**{member.name: member.host for member in left}, **wanted.hosts}
         hosts.connect(host["spec"]["ssh"] for host in known.values())

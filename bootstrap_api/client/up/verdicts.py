@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from bootstrap_api.client.inventory import Inventory, Member
 from bootstrap_api.client.service import Json
-from bootstrap_api.names import ask_to_continue
 
 # In seconds: for a failure's report to arrive, for what is stuck to come loose, and for all else.
 FAILED, STUCK, SLOW = 3, 30, 20 * 60
@@ -54,23 +53,19 @@ def judge_cluster(
         patience = {"Failed": FAILED, "Blocked": STUCK if has_failure else SLOW}.get(each["phase"], math.inf)
         lacks.append((patience, f"Operation {each['name']}: {each['phase']}. {each['message']}"))
     phases = {each["phase"] for each in state["operations"]}
+    awaits_operator = any(each["awaitsOperator"] for each in state["operations"])
 
     patience = max((patience for patience, _ in lacks), default=SLOW)
     if phases == {"Failed"} and not busy:
         patience = FAILED
     elif any(note["reason"] == "Paused" for note in state["notes"]) and lacks:
         patience, lacks = STUCK, [(STUCK, "The Cluster is paused."), *lacks]
-    elif not busy and "Running" not in phases and any(map(_awaits_operator, state["operations"])):
+    elif not busy and "Running" not in phases and awaits_operator:
         patience = FAILED
     elif "Blocked" in phases and "Running" not in phases and not busy:
-        needs_person = any("operation continue" in each["message"] for each in state["operations"])
-        patience = STUCK if has_failure or needs_person else SLOW  # the others wait for that one
+        patience = STUCK if has_failure else SLOW  # the others wait for that one
     lines = [f"  {'  ' * bool(n)}{line}" for _, text in lacks for n, line in enumerate(text.splitlines())]
     return Verdict(lines, patience, is_at_work=bool(busy or phases - {"Failed"}))
-
-
-def _awaits_operator(operation: Json) -> bool:
-    return bool(operation["message"].endswith(ask_to_continue(operation["name"])))
 
 
 def _judge_host(

@@ -37,6 +37,7 @@ _STATUS = Record(
     {
         "phase": one_of("Pending", "Running", "Blocked", "Succeeded", "Failed", "Cancelled"),
         "message": TEXT,
+        "awaitsOperator": BOOLEAN,
         "steps": ListOf(_STEP),
         **_TIMES,
         "conditions": CONDITIONS,

@@ -127,6 +127,7 @@ DESCRIPTIONS = {
     "Operation.spec.reset": "For Retire: resets each Machine at the end, instead of deleting it.",
     "Operation.status.phase": "Pending, Running, Blocked, Succeeded, Failed or Cancelled.",
     "Operation.status.message": "The step that it is at and what that waits for, or why it has ended.",
+    "Operation.status.awaitsOperator": "True while it waits for `operation continue`.",
     "Operation.status.startedAt": "When its first step began.",
     "Operation.status.finishedAt": "When it ended.",
     "Operation.status.steps": "Its plan, which is also the record of how far it has got.",

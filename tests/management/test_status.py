@@ -1,6 +1,7 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from bootstrap_api.actions.service.status_report import build_report
 from bootstrap_api.actions.store import history
 from bootstrap_api.models import InitLock, Machine
 from tests.clients import QUICK_KEYS, Host, machine, manifest, work, worker_fleet, workers_template
@@ -92,6 +93,22 @@ def test_large_cluster_is_counted_by_reason(api, status, django_assert_max_num_q
     assert cells(summary, "1")[1:3] == ["WaitingForConfig", "odd"]
     assert listed.count(" worker ") == 61
     assert " (host-17) " in listed
+
+
+def test_many_clusters_are_listed_in_one_query(api, django_assert_max_num_queries):
+    sizes = {("a", "demo"): 51, ("a", "other"): 1, ("b", "demo"): 2, **{(f"n{n}", "c"): 1 for n in range(9)}}
+    for (namespace, name), size in sizes.items():
+        fleet = worker_fleet("MachineSet", name, replicas=size, clusterName=name)
+        fleet["spec"]["template"]["spec"]["clusterName"] = name
+        api.apply(manifest("Cluster", name), workers_template(), fleet, query=f"namespace={namespace}")
+    work()
+
+    with django_assert_max_num_queries(15):
+        clusters = build_report()["clusters"]
+
+    listed = {(each["namespace"], each["name"]): len(each["machines"]) for each in clusters}
+    assert listed == sizes | {("a", "demo"): 0}
+    assert [group["count"] for each in clusters for group in each["reasons"]] == [51]
 
 
 def test_users_text_cannot_steer_the_terminal(api, cluster, status):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import groupby, islice
 
 from django.db.models import Case, Count, Max, Min, Q, Sum, Value, When
 from django.utils import timezone
@@ -14,7 +13,7 @@ from bootstrap_api.actions.machines.lifecycle import state_rules, with_state
 from bootstrap_api.actions.store.conditions import REBOOT_REQUIRED, find_condition
 from bootstrap_api.actions.store.lookups import visible
 from bootstrap_api.actions.store.operations import select_current
-from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.actions.store.transaction import Transaction, key_of
 from bootstrap_api.models import (
     Cluster,
     Job,
@@ -163,10 +162,10 @@ def list_clusters() -> list[Cluster]:
 
 def list_certificate_expiries(clusters: list[Cluster]) -> Iterator[tuple[Cluster, str, datetime]]:
     """Yields when each cluster's CAs, etcd client certificate and endpoint's certificate end."""
-    for namespace, group in groupby(clusters, key=lambda cluster: cluster.namespace):
-        while batch := list(islice(group, _CLUSTERS_A_QUERY)):
-            tx = Transaction()
-            tx.preload(Secret, namespace, [p.secret_name(c.name) for c in batch for p in Purpose])
-            for cluster in batch:
-                for name, expiry in list_expiries(tx, cluster).items():
-                    yield cluster, Purpose.CA.value if name == Purpose.KUBECONFIG else name, expiry
+    for start in range(0, len(clusters), _CLUSTERS_A_QUERY):
+        tx, batch = Transaction(), clusters[start : start + _CLUSTERS_A_QUERY]
+        secrets = ((each.namespace, purpose.secret_name(each.name)) for each in batch for purpose in Purpose)
+        tx.load(*(key_of(Secret, namespace=namespace, name=name) for namespace, name in secrets))
+        for cluster in batch:
+            for name, expiry in list_expiries(tx, cluster).items():
+                yield cluster, Purpose.CA.value if name == Purpose.KUBECONFIG else name, expiry

@@ -70,6 +70,7 @@ _NODE_NOTES = {
     REBOOT_REQUIRED: (REBOOT_REQUIRED, "Hosts that ask for a reboot"),
 }
 _RECENT = timedelta(minutes=10)  # for so long, an operation's failure ends a `wait` that began after it
+_SHOWN = ("namespace", "cluster_name", "name", "host", "control_plane", "status", "reason")
 _STALE = timedelta(minutes=1)
 
 
@@ -109,15 +110,20 @@ def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", li
         operations[operation.namespace, operation.cluster_name].append(_describe_operation(operation))
     swept_at = Store.objects.values_list("swept_at", flat=True).first()
 
+    sizes = {key: sum(own.values()) for key, own in states.items()}
+    if reason:
+        machines = machines.filter(reason=reason)
+        by_cluster = machines.values_list("namespace", "cluster_name").annotate(Count("id"))
+        sizes = {(space, name): count for space, name, count in by_cluster}
+    large = {key for key, size in sizes.items() if size > limits.MACHINES_IN_STATUS and not list_all}
+    listed = _list_machines(machines, sizes.keys() - large)
+
     def describe(key: _Key) -> Json:
-        total = sum(states[key].values())
-        own = machines.filter(namespace=key[0], cluster_name=key[1], **({"reason": reason} if reason else {}))
-        lists_each = list_all or (own.count() if reason else total) <= limits.MACHINES_IN_STATUS
         return {
             "namespace": key[0],
             "name": key[1],
             "version": clusters[key].status.get("version", "") if key in clusters else "",
-            "total": total,
+            "total": sum(states[key].values()),
             "joined": joined[key],
             "states": {state: states[key].get(state, 0) for state in lifecycle.state_rules()},
             "complete": _is_complete(clusters.get(key), fleets[key]) and not nodes[key][_DUE],
@@ -127,8 +133,8 @@ def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", li
                 *_describe_nodes(clusters.get(key), nodes[key], swept_at, operations[key]),
             ],
             "operations": operations[key],
-            "machines": _list_machines(own) if lists_each else [],
-            "reasons": [] if lists_each else _count_by_reason(own),
+            "machines": listed.get(key, []),
+            "reasons": _count_by_reason(machines, key) if key in large else [],
         }
 
     keys = sorted({*clusters, *fleets, *states})
@@ -251,7 +257,7 @@ def _describe_nodes(
 
 
 def _load(machines: QuerySet[Machine]) -> QuerySet[Any]:
-    return lifecycle.with_state(machines.only("name", "host", "control_plane", "status", "reason"))
+    return lifecycle.with_state(machines.only(*_SHOWN))
 
 
 def _describe_machine(machine: Any) -> Json:
@@ -270,12 +276,19 @@ def _describe_machine(machine: Any) -> Json:
     }
 
 
-def _list_machines(machines: QuerySet[Machine]) -> list[Json]:
-    return list(map(_describe_machine, _load(machines).order_by("-control_plane", "name").iterator()))
+def _list_machines(machines: QuerySet[Machine], keys: set[_Key]) -> dict[_Key, list[Json]]:
+    """Returns the machines of these clusters, from one query."""
+    listed: dict[_Key, list[Json]] = {key: [] for key in keys}
+    near = machines.filter(namespace__in={key[0] for key in keys}, cluster_name__in={key[1] for key in keys})
+    for machine in _load(near).order_by("-control_plane", "name").iterator():
+        if (key := (machine.namespace, machine.cluster_name)) in keys:
+            listed[key].append(_describe_machine(machine))
+    return listed
 
 
-def _count_by_reason(machines: QuerySet[Machine]) -> list[Json]:
+def _count_by_reason(machines: QuerySet[Machine], key: _Key) -> list[Json]:
     """Returns a group for each reason, or several where its machines are in different states."""
+    machines = machines.filter(namespace=key[0], cluster_name=key[1])
     kinds = lifecycle.with_state(machines).values_list("reason", "state")
     groups = list(kinds.annotate(count=Count("id"), first=Min("id")).order_by("-count", "reason", "state"))
     examples = _load(machines).in_bulk([first for *_, first in groups])

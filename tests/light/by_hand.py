@@ -1,21 +1,24 @@
-"""Makes a cluster as kubeadm's manual says, one host after another, without the service.
+"""Makes and upgrades a cluster as kubeadm's manual says, one host after another, without the service.
 
     cluster = ByHand(site, VERSION)
     cluster.install(host)            # on each
     cluster.init(first)
     cluster.join(other, control_plane=True)
     cluster.wait_until_ready()
+    cluster.upgrade(host, NEWER)     # on each, the control planes first
 
 A host is anything with an `address` and a `run` that takes a shell script for root.
 """
 
+import json
 import re
 import shlex
 
 import yaml
 
 from tests.guests import mirror
-from tests.guests.site import POD_SUBNET
+from tests.guests.guest import wait_for
+from tests.guests.site import POD_SUBNET, find_condition
 
 _INSTALL = r"""
 export DEBIAN_FRONTEND=noninteractive
@@ -44,7 +47,16 @@ printf '[host."%s"]\ncapabilities = ["pull", "resolve"]\n' "$mirror" \
 systemctl restart containerd
 systemctl enable --now kubelet
 """
+_UPGRADE = """
+export DEBIAN_FRONTEND=noninteractive
+sed -i 's,/v1[.][0-9]*/,/{minor}/,' /etc/apt/sources.list.d/kubernetes.list
+apt-mark unhold {names}
+apt-get -q update
+apt-get -qy install $(printf '%s={release}-* ' {names})
+apt-mark hold {names}
+"""
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
+_KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
 
 
 def write_file(host, path, text, mode="644"):
@@ -96,8 +108,39 @@ class ByHand:
         own = ["--control-plane", "--certificate-key", self._key] if control_plane else []
         host.run(f"{self._join} {shlex.join([*own, *flags])}")
 
+    def upgrade(self, host, version):
+        """Returns once the host is ready at this minor version. The first control plane comes first."""
+        newer = {"minor": version.rpartition(".")[0], "release": version.removeprefix("v")}
+        host.run(_UPGRADE.format(names="kubeadm", **newer))
+        host.run(f"kubeadm upgrade {f'apply {version} --yes' if host is self.first else 'node'}")
+        self._insist(f"drain {host.name} --ignore-daemonsets")
+        host.run(_UPGRADE.format(names="kubelet kubectl", **newer))
+        old = self._list_static_pods(host)
+        host.run("systemctl daemon-reload; systemctl restart kubelet")
+        for state in (f"jsonpath={{.status.nodeInfo.kubeletVersion}}={version}", "condition=Ready"):
+            self._insist(f"wait node {host.name} --for {state}")
+
+        def has_new_pods():
+            """A kubelet of a new minor version replaces them, and the next host needs this one's."""
+            pods = self._list_static_pods(host)
+            return [ready for uid, ready in pods.items() if uid not in old] == ["True"] * len(old)
+
+        if old:
+            wait_for(has_new_pods, f"the control plane on {host.name}")
+        self._insist(f"uncordon {host.name}")
+
+    def _list_static_pods(self, host):
+        """Returns the status of each one's Ready condition, by UID."""
+        chosen = f"-n kube-system -l tier=control-plane --field-selector spec.nodeName={host.name}"
+        pods = json.loads(self._insist(f"get pods {chosen} -o json 2>/dev/null"))["items"]
+        return {pod["metadata"]["uid"]: find_condition(pod, "Ready").get("status") for pod in pods}
+
+    def _insist(self, arguments):
+        """Repeats a kubectl command, which fails while the API server restarts."""
+        return self.first.run(f'until said=$({_KUBECTL} {arguments}); do sleep 1; done; printf %s "$said"')
+
     def kubectl(self, arguments):
-        return self.first.run(f"kubectl --kubeconfig /etc/kubernetes/admin.conf {arguments}")
+        return self.first.run(f"{_KUBECTL} {arguments}")
 
     def wait_until_ready(self):
         self.kubectl("wait nodes --all --for condition=Ready --timeout 9m")

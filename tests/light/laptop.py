@@ -27,7 +27,7 @@ from tests.guests.site import CLUSTER, VERSION, find_condition
 from tests.light.host import PATIENCE
 from tests.light.operator import Operator
 from tests.light.site import LightSite
-from tests.light.upgrades import FILE
+from tests.light.upgrades import FILE, UpgradeSite
 from tests.relays import relay
 
 
@@ -166,3 +166,7 @@ class LaptopSite(LightSite):
 
     def fetch_kubeconfig(self):
         return self.laptop.run(f"bootstrap-api kubeconfig {CLUSTER}")
+
+
+class UpgradeLaptopSite(UpgradeSite, LaptopSite):
+    """Its mirror also has the minor version before."""

@@ -7,20 +7,16 @@ import pytest
 from tests.e2e.conftest import installed  # noqa: F401
 from tests.guests.conftest import find_programs
 from tests.guests.site import VERSION
-from tests.light.laptop import LaptopSite
-from tests.light.upgrades import FILE, OLD_VERSION, UpgradeSite, raise_version
+from tests.light.laptop import UpgradeLaptopSite
+from tests.light.upgrades import FILE, OLD_VERSION, raise_version
 from tests.manual import SHOWN_VERSION, read_blocks
 
 pytestmark = [pytest.mark.outside, pytest.mark.light]
 
 
-class TutorialSite(UpgradeSite, LaptopSite):
-    pass
-
-
 @pytest.fixture
 def site(tmp_path):
-    with TutorialSite(tmp_path, find_programs()) as site:
+    with UpgradeLaptopSite(tmp_path, find_programs()) as site:
         yield site
 
 

@@ -1,5 +1,7 @@
 """A large write costs no more than its size, and is reconciled in short transactions."""
 
+import fcntl
+import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from types import SimpleNamespace
@@ -142,6 +144,15 @@ def test_batches_on_sqlite_pause_only_for_a_writer_that_waits(api, monkeypatch, 
     pauses.clear()
     database.let_others_write(long_ago)
     assert not pauses
+
+
+def test_another_programs_lock_on_the_data_folder_stops_no_write(api, settings):
+    folder = os.open(settings.DATA_DIR, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # as `flock FOLDER COMMAND` does in a crontab
+        assert api.create(manifest("Cluster", "demo", {}))["metadata"]["uid"]
+    finally:
+        os.close(folder)
 
 
 def test_a_large_apply_commits_early_and_still_answers_for_every_object(api, running, between):

@@ -195,6 +195,19 @@ def test_a_control_plane_that_was_begun_may_answer_already():
     assert check(replace(make(11), is_node=True, is_begun=True), make(21, probe="answered")) == []
 
 
+@pytest.mark.parametrize(
+    ("is_virtual", "is_up", "seconds"), [("false", False, "4"), ("true", False, "1.2"), ("true", True, "4")]
+)
+def test_only_a_new_virtual_ip_is_tried_briefly(is_virtual, is_up, seconds):
+    cluster = {
+        "metadata": {"annotations": {"bootstrap-api/virtual-ip": is_virtual}},
+        "spec": {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": 1}},
+        "status": {"initialization": {"controlPlaneInitialized": is_up}},
+    }
+
+    assert write_facts_script(cluster).split()[-1] == seconds
+
+
 @pytest.mark.outside
 @pytest.mark.parametrize("metadata", [{}, {"annotations": {"bootstrap-api/virtual-ip": "true"}}])
 def test_the_script_tells_a_port_that_listens_from_one_that_refuses(metadata):

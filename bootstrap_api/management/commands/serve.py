@@ -18,6 +18,8 @@ from bootstrap_api.server.address import Address
 from bootstrap_api.server.heartbeat import Heartbeat
 from bootstrap_api.server.supervisor import Part, Supervisor
 
+_IMPORTED_ON_USE = ("bootstrap_api.render.ignition.config", "bootstrap_api.render.jinja.syntax")
+
 
 class Command(OperatorCommand):
     help = "Migrate, then supervise the web server, a Celery worker and beat."
@@ -54,7 +56,8 @@ class Command(OperatorCommand):
         if listener:
             self._announce(_server_url(address), has_first_password)
             parts += [("web", partial(web.run, listener, frozenset(hosts)))] * web.PROCESSES
-        import_module(settings.ROOT_URLCONF)  # once, before the forks
+        for module in (settings.ROOT_URLCONF, *_IMPORTED_ON_USE):  # once, before the forks
+            import_module(module)
         heartbeat = Heartbeat()
         children = [("heartbeat", heartbeat.run), *(part for part in parts if part[0] in names)]
         with presence.hold(folder.path(presence.SERVING)) as record:

@@ -8,7 +8,7 @@ not do, since closing any descriptor of it drops SQLite's locks.
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.execute_wrappers.append(self._announce_write)
 
     def has_waiting_writer(self) -> bool:
-        try:
-            with self._locking_folder(fcntl.LOCK_EX | fcntl.LOCK_NB):
-                return False
-        except BlockingIOError:
-            return True
+        with self._locking_folder(fcntl.LOCK_EX) as is_locked:
+            return not is_locked
 
     def _announce_write(self, execute: Callable[..., Any], statement: str, *arguments: Any) -> Any:
         if self.connection.in_transaction or statement.startswith("SELECT"):
@@ -34,10 +31,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return execute(statement, *arguments)
 
     @contextmanager
-    def _locking_folder(self, mode: int) -> Iterator[None]:
-        folder = os.open(Path(self.settings_dict["NAME"]).parent, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, mode)
-            yield
-        finally:
-            os.close(folder)
+    def _locking_folder(self, mode: int) -> Iterator[bool]:
+        """Yields whether it got the lock. That is only a sign, so no write waits for it or fails over it."""
+        with ExitStack() as stack:
+            is_locked = False
+            with suppress(OSError):
+                folder = os.open(Path(self.settings_dict["NAME"]).parent, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                fcntl.flock(folder, mode | fcntl.LOCK_NB)
+                is_locked = True
+            yield is_locked

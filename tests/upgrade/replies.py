@@ -5,6 +5,8 @@ import re
 
 from django.test import Client
 
+from bootstrap_api.render.agent.program import digest_agent
+
 SETTINGS = {
     "DJANGO_SETTINGS_MODULE": "bootstrap_api.settings",
     "BOOTSTRAP_API_ENCRYPTION_KEYS": "THROWAWAY-key-of-the-upgrade-tests-which-protects-nothing",
@@ -14,6 +16,8 @@ _LONGEST_TEXT = 120
 
 def read(token, url):
     """A GET's status and body. Data and long texts become digests, so no private key is in the clear."""
+    if url.endswith("/work"):  # under a later release, an agent replaces its program before anything else
+        Client().post(url.removesuffix("work") + "facts", f"program {digest_agent()}", "text/plain")
     reply = Client().get(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     if reply.status_code != 200:
         return {"status": reply.status_code}

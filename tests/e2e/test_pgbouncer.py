@@ -70,7 +70,7 @@ def left_in_sessions(url):
         sessions = [stack.enter_context(psycopg.connect(url, prepare_threshold=None)) for _ in range(2)]
         query = """
             SELECT name FROM pg_prepared_statements UNION SELECT name FROM pg_cursors WHERE name <> ''
-            UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory'
+            UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
             UNION SELECT name FROM pg_settings WHERE source = 'session'
             AND name NOT IN ('application_name', 'TimeZone', 'client_encoding')
         """

@@ -136,7 +136,7 @@ class Transaction:
 
     def preload(self, model: type[Row], namespace: str, names: Collection[str]) -> None:
         """Looks up many names in one query, for later calls of `get`."""
-        self.load(*(Key(model, ("namespace", "name"), (namespace, name)) for name in names))
+        self.load(*(key_of(model, namespace=namespace, name=name) for name in names))
 
     def require(self, model: type[R], namespace: str, name: str) -> R:
         if (row := self.get(model, namespace, name)) is None:

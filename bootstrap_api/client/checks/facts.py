@@ -6,9 +6,8 @@ import shlex
 import time
 from collections import defaultdict
 from contextlib import suppress
-from importlib.resources import files
 
-from bootstrap_api.render.profile.programs import read_template
+from bootstrap_api.render.profile.programs import TEMPLATES, read_template
 from bootstrap_api.render.profile.virtual_ip import asks_for_virtual_ip
 from bootstrap_api.schema.endpoint import format_endpoint
 from bootstrap_api.schema.nodes import Object
@@ -29,7 +28,7 @@ def write_facts_script(cluster: Object) -> str:
     is_virtual = asks_for_virtual_ip(section(cluster, "metadata", "annotations"))
     is_up = section(cluster, "status", "initialization").get("controlPlaneInitialized")
     seconds = _VIRTUAL_IP_SECONDS if is_virtual and not is_up else _PROBE_SECONDS
-    own = (files("bootstrap_api") / "templates/ssh/facts.sh").read_text("ascii")
+    own = (TEMPLATES / "ssh/facts.sh").read_text("ascii")
     call = ["facts", endpoint.get("host", "").strip("[]"), f"https://{format_endpoint(endpoint)}/livez"]
     return "".join(
         [*_FROM_PROFILE.findall(read_template("prepare.sh")), own, shlex.join([*call, str(seconds)]), "\n"]

@@ -150,10 +150,8 @@ def _check_kube_vip(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_units(settings: Settings) -> Iterator[Finding]:
-    from bootstrap_api.render.ignition.fragment import (
-        Surroundings,
-        read_fragment,
-    )  # only Ignition pays for it
+    # Only Ignition pays for this import.
+    from bootstrap_api.render.ignition.fragment import Surroundings, read_fragment
 
     version = choose_version(settings.inputs.annotations)
     fragment, taken = read_fragment(settings.spec, version, Surroundings((), ())), set()

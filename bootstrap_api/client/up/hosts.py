@@ -4,12 +4,12 @@ import shlex
 import time
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 
 from bootstrap_api.client.checks.facts import Facts, write_facts_script
 from bootstrap_api.client.inventory import Inventory, Member
 from bootstrap_api.client.service import Json, Refused, Service
 from bootstrap_api.client.ssh.connection import RUN_SECONDS, Connection, ConnectionLost
+from bootstrap_api.render.profile.programs import TEMPLATES
 
 WIPE_SECONDS = 600
 
@@ -29,7 +29,7 @@ class Look:
 
 @cache
 def read_functions() -> str:
-    return (files("bootstrap_api") / "templates/ssh/host.sh").read_text("ascii")
+    return (TEMPLATES / "ssh/host.sh").read_text("ascii")
 
 
 def call_host(

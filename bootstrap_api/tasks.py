@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 
 from cachetools import TTLCache, cached
-from django.utils import timezone
 
 from bootstrap_api.actions.jobs import clock, reconciles, runner
 from bootstrap_api.actions.jobs.run import stopping
@@ -34,10 +33,8 @@ def start_due_work(start_thread: Callable[[], object]) -> None:
         start_thread()
     if _reconciling.acquire(blocking=False):
         try:
-            began = timezone.now()
             while reconciles.reconcile_next_batch():
-                database.let_others_write(began)
-                began = timezone.now()
+                pass
         finally:
             _reconciling.release()
 

@@ -146,6 +146,60 @@ def test_batches_on_sqlite_pause_only_for_a_writer_that_waits(api, monkeypatch, 
     assert not pauses
 
 
+@pytest.mark.parametrize(("waits", "expected"), [(0, 0), (1, 1), (2, 2), (9, 5)])
+def test_batches_pause_again_while_a_writer_waits_but_not_for_ever(monkeypatch, waits, expected):
+    pauses = []
+    monkeypatch.setattr(database, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr(
+        database, "connection", SimpleNamespace(has_waiting_writer=lambda: len(pauses) < waits)
+    )
+
+    database.let_others_write(timezone.now() - timedelta(seconds=1))
+
+    assert len(pauses) == expected
+
+
+def test_celery_lets_others_write_between_two_namespaces(api, between):
+    for namespace in "ab":
+        api.apply(*workers(1), query=f"namespace={namespace}")
+    due = Machine.objects.filter(due_at__isnull=False)
+    Machine.objects.update(due_at=timezone.now())
+    left = []
+    between += [lambda: left.append(due.count())] * 2
+
+    work()
+
+    assert left == [1, 0]
+
+
+def test_a_write_of_many_objects_may_commit_after_its_first(api, cluster, between, monkeypatch):
+    monkeypatch.setattr(write, "_TRANSACTION_OBJECTS", 20)
+    monkeypatch.setattr(write, "INLINE_MACHINES", 6)
+    unreconciled = []
+    between.append(lambda: unreconciled.append(Machine.objects.filter(reason="").count()))
+
+    api.apply(*workers(6))
+
+    assert unreconciled == [5]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_reconciled"),
+    [({}, False), ({"labels": {"rack": "7"}}, True), ({"annotations": {"rack": "7"}}, True)],
+)
+def test_a_host_that_is_applied_again_reconciles_its_machine_only_if_it_has_changed(
+    api, cluster, change, is_reconciled
+):
+    rack(api)
+    api.apply(manifested := host(ids=[MAC]))
+    claimed().update(due_at=timezone.now() + timedelta(hours=1))  # a reconcile clears it
+
+    api.apply(manifested | {"metadata": manifested["metadata"] | change})
+
+    assert (claimed().get().due_at is None) == is_reconciled
+    assert api.apply(host("other", ids=[MAC]), expect=409)["reason"] == "Conflict"
+
+
 def test_another_programs_lock_on_the_data_folder_stops_no_write(api, settings):
     folder = os.open(settings.DATA_DIR, os.O_RDONLY)
     try:

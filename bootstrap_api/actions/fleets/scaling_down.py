@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from bootstrap_api.actions.fleets import replicas
 from bootstrap_api.actions.nodes.retirement import begin_retirement
@@ -30,9 +30,10 @@ def scale_down(tx: Transaction, fleet: MachineFleet, wanted: int, batch: int) ->
     One that is being retired is neither surplus nor replaced before it has gone.
     """
     tx.flush(Machine)
-    counts = members_of(fleet).aggregate(all=Count("id"), retiring=Count("retiring_since"))
-    if (surplus := counts["all"] - counts["retiring"] - wanted) <= 0:
-        return min(int(counts["all"] - wanted), 0)
+    if (made := members_of(fleet).count()) <= wanted:  # an index alone tells that
+        return made - wanted
+    if (surplus := members_of(fleet).filter(retiring_since=None).count() - wanted) <= 0:
+        return 0
     ids = list(_rank(tx, fleet).values_list("id", flat=True)[:surplus])
     chosen = members_of(fleet).filter(id__in=ids)
     unjoined = chosen.exclude(_NEEDS_RETIRING)
@@ -44,7 +45,7 @@ def scale_down(tx: Transaction, fleet: MachineFleet, wanted: int, batch: int) ->
         _warn(tx, fleet, "ClaimedMachinesRemoved", message)
     replicas.remove_machines(tx, fleet, unjoined)
     _retire(tx, fleet, chosen.filter(_NEEDS_RETIRING), batch)
-    return int(surplus)
+    return surplus
 
 
 def check_scaled_down(tx: Transaction, fleet: MachineFleet, wanted: int) -> None:

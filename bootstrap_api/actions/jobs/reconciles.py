@@ -59,7 +59,9 @@ def _spread_next_class() -> bool:
 def _reconcile_due(model: type[Row], column: str, size: int) -> bool:
     claimed = _claim(model, column, size, timezone.now() + LEASE)
     for namespace, group in groupby(claimed, key=lambda pair: pair[0]):
+        began = timezone.now()
         _reconcile(model, namespace, [id_ for _, id_ in group])
+        database.let_others_write(began)
     return bool(claimed)
 
 

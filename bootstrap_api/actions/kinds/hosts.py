@@ -7,9 +7,10 @@ from bootstrap_api.actions.machines.approval import check_credential_approved
 from bootstrap_api.actions.machines.credentials import revoke_credential
 from bootstrap_api.actions.store.conditions import Waiting
 from bootstrap_api.actions.store.lookups import find_fleet, find_held_machine
-from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.actions.store.statements import Key
+from bootstrap_api.actions.store.transaction import Transaction, key_of
 from bootstrap_api.errors import Conflict
-from bootstrap_api.models import Host, Json, Machine
+from bootstrap_api.models import Host, HostId, Json, Machine
 from bootstrap_api.schema.hosts.values import describe_references
 from bootstrap_api.schema.report import Report
 
@@ -34,12 +35,28 @@ def _refuse_namesake(tx: Transaction, old: Host, spec: Json) -> None:
         )
 
 
+def list_reads(namespace: str, stored: Json, old: Host | None) -> list[Key]:
+    if old and _is_unchanged(old, stored):
+        return []
+    keys = [key_of(HostId, namespace=namespace, name=id_) for id_ in ids.list_ids(stored["spec"])]
+    if old and old.machine_name:
+        keys.append(key_of(Machine, namespace=namespace, name=old.machine_name))
+    return keys
+
+
+def _is_unchanged(host: Host, stored: Json) -> bool:
+    labels, annotations = (stored["metadata"].get(part) or {} for part in ("labels", "annotations"))
+    return (host.spec, host.labels, host.annotations) == (stored["spec"], labels, annotations)
+
+
 def write_host(tx: Transaction, host: Host, stored: Json) -> None:
-    ids.take_ids(tx, host, stored["spec"])
+    """An inventory is applied whole for each edit, so an unchanged Host leaves its ids and its Machine be."""
+    if is_changed := not _is_unchanged(host, stored):
+        ids.take_ids(tx, host, stored["spec"])
     host.assign(stored)
     host.fleet = host.spec["from"]
     tx.enqueue_reconcile(host)
-    if machine := find_held_machine(tx, host):
+    if is_changed and (machine := find_held_machine(tx, host)):
         tx.enqueue_reconcile(machine)
         if machine.fleet != host.fleet and (fleet := find_fleet(tx, host.namespace, machine.fleet)):
             replicas.remove_machines(tx, fleet, Machine.objects.filter(replicas.UNTOUCHED, id=machine.id))

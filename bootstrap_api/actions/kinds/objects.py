@@ -8,16 +8,13 @@ from bootstrap_api import names
 from bootstrap_api.actions.clusters.status import is_paused
 from bootstrap_api.actions.fleets import classes
 from bootstrap_api.actions.fleets.topology_admission import Arriving
-from bootstrap_api.actions.hosts.ids import list_ids
 from bootstrap_api.actions.kinds import registry
 from bootstrap_api.actions.kinds.registry import Kind
 from bootstrap_api.actions.store import audit, history
 from bootstrap_api.actions.store.conditions import OBSERVED
-from bootstrap_api.actions.store.lookups import keys_of_cluster, keys_of_name
-from bootstrap_api.actions.store.statements import Key
-from bootstrap_api.actions.store.transaction import Transaction, key_of
+from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.errors import AlreadyExists, Conflict, Invalid, Refusal
-from bootstrap_api.models import ApiObject, Host, HostId, Json, Machine, Namespace
+from bootstrap_api.models import ApiObject, Json, Namespace
 from bootstrap_api.render.fragments import check_fragment
 from bootstrap_api.schema.fleets.machine_naming import random_suffix
 from bootstrap_api.schema.formats import format_time
@@ -73,30 +70,12 @@ def check_object(
     tx.context.warnings += conclude(stored, report, kind.schema.kind, name).warnings
 
 
-def list_reads(kind: Kind, namespace: str, stored: Json, old: ApiObject | None) -> list[Key]:
-    """Returns the keys of the rows that writing the object reads. Leaving one out costs only time."""
-    if kind is registry.HOST:
-        held = [old.machine_name] if isinstance(old, Host) and old.machine_name else []
-        return [
-            *(key_of(HostId, namespace=namespace, name=id_) for id_ in list_ids(stored["spec"])),
-            *(key_of(Machine, namespace=namespace, name=name) for name in held),
-        ]
-    if old or not (kind is registry.MACHINE or kind is registry.CONFIG):
-        return []
-    cluster = stored["spec"].get("clusterName")  # which a Machine's reconcile reads next
-    return [
-        key_of(Namespace, namespace="", name=namespace),
-        *keys_of_name(namespace, stored["metadata"]["name"], cluster or ""),
-        *(keys_of_cluster(namespace, cluster) if cluster else ()),
-    ]
-
-
 def create_object(
     tx: Transaction, kind: Kind, namespace: str, stored: Json, writer: Writer | None = None
 ) -> ApiObject:
     """Stores a new object from its admitted form, and its Namespace if that is missing."""
     name = stored["metadata"]["name"]
-    tx.load(*list_reads(kind, namespace, stored, None))
+    tx.load(*kind.list_reads(namespace, stored, None))
     if tx.get(kind.model, namespace, name):
         raise AlreadyExists(f'{kind.schema.kind} "{name}" already exists')
     if namespace:

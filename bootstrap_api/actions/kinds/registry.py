@@ -22,6 +22,8 @@ from bootstrap_api.actions.kinds import (
 )
 from bootstrap_api.actions.machines.objects import delete_machine
 from bootstrap_api.actions.store import events
+from bootstrap_api.actions.store.lookups import keys_of_new_object
+from bootstrap_api.actions.store.statements import Key
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.models import ApiObject, Json
 from bootstrap_api.schema.addons import cluster_resource_set
@@ -66,6 +68,8 @@ class Kind:
     config_at: tuple[str, ...] = ()  # where it holds a KubeadmConfig's spec
     # Judges what a client sent, and the row that it replaces, against other objects. It may add defaults.
     check: Callable[[Transaction, Json, Any, Arriving, Report], None] | None = None
+    # The rows that `write` reads, for loading many objects' at once. Leaving one out costs only time.
+    list_reads: Callable[[str, Json, Any], list[Key]] = lambda namespace, stored, old: []
 
 
 NAMESPACE = Kind(
@@ -101,6 +105,7 @@ MACHINE = Kind(
     machines.write_machine_status,
     delete_machine,
     selectable={"spec.clusterName": "cluster_name"},
+    list_reads=keys_of_new_object,
 )
 CONFIG = Kind(
     kubeadm_config.SCHEMA,
@@ -110,6 +115,7 @@ CONFIG = Kind(
     configs.delete_config,
     config_at=("spec",),
     check=virtual_ip.check_config,
+    list_reads=keys_of_new_object,
 )
 CONFIG_TEMPLATE = Kind(
     kubeadm_config_template.SCHEMA,
@@ -152,6 +158,7 @@ HOST = Kind(
     hosts.delete_host,
     selectable={"spec.from": "fleet"},
     check=hosts.check_host,
+    list_reads=hosts.list_reads,
 )
 CONFIG_MAP = Kind(config_map.SCHEMA, models.ConfigMap, addons.write_config_map, delete=addons.enqueue_users)
 RESOURCE_SET = Kind(

@@ -233,7 +233,7 @@ def _admit_all(tx: Transaction, items: Sequence[_Item], options: Options, warnin
             result = item.kind.schema.admit(manifest, item.version, old.document() if old else None)
             warnings += objects.report_admission(result, options.field_validation, f"{item}: ")
             admitted[item.kind.model, item.namespace, item.name] = result.object
-            reads += objects.list_reads(item.kind, item.namespace, result.object, old)
+            reads += item.kind.list_reads(item.namespace, result.object, old)
     tx.load(*reads)
     for item in items:
         if stored := admitted.get((item.kind.model, item.namespace, item.name)):

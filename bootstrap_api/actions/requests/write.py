@@ -24,6 +24,7 @@ from bootstrap_api.schema.paths import printable
 
 # How long after the commit a step may still start. Celery takes over what is left.
 _STEP_SECONDS, _STEP_SECONDS_FOR_DATA = 0.5, 3
+_MANY_STEPS = 3  # one machine's request has fewer, and pauses for nobody
 # A transaction that has used this much CPU time, and taken up this many objects, leaves the others to the
 # next one, so that a large write keeps nobody waiting for long.
 _TRANSACTION_SECONDS, _TRANSACTION_OBJECTS = 0.2, 20
@@ -59,11 +60,13 @@ def _reconcile(tx: Transaction, deadline: float = math.inf) -> None:
     reconciled: dict[UUID, Any] = {}
     left: list[ApiObject] = []
     asked, postponed, named = len(tx.audited), tx.context.postponed, set(tx.queued[Machine])
+    # So many are split anyway, and a few Clusters alone can use up the time.
+    least = 1 if sum(map(len, tx.queued.values())) >= INLINE_MACHINES else _TRANSACTION_OBJECTS
     while model := next((model for model in RECONCILERS if tx.queued[model]), None):
         for key, row in tx.queued.pop(model).items():
             taken = len(reconciled) + max(len(tx.queued[Machine]) - len(named), 0)
             may_wait = row.uid not in reconciled and (model is not Machine or key in named)
-            if may_wait and taken >= _TRANSACTION_OBJECTS and time.thread_time() > deadline:
+            if may_wait and taken >= least and time.thread_time() > deadline:
                 postponed[row.uid] = row
                 left.append(row)
             else:
@@ -130,6 +133,8 @@ def _run_steps(context: WriteContext) -> None:
             with _open(scope, context) as tx:
                 step.record(tx)
             _reconcile_postponed(tx)
+            if len(steps) >= _MANY_STEPS:
+                database.let_others_write(tx.now)
 
 
 def _audit_deliveries(context: WriteContext) -> None:

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 _DISK_FULL, _READ_ONLY = "53100", "25006"  # PostgreSQL's SQLSTATEs
-_WORK_SECONDS, _PAUSE_SECONDS = 0.15, 0.15
+_WORK_SECONDS, _PAUSE_SECONDS, _MOST_PAUSES = 0.15, 0.15, 5
 
 _batches = threading.local()
 
@@ -84,10 +84,14 @@ def let_others_write(since: datetime) -> None:
     """Follows a batch that began at `since`. On SQLite it pauses for a writer that waits, once a thread's
     batches add up.
 
-    Its writers do not queue but try again every 0.1 s, so a shorter pause would often go unnoticed.
+    Its writers do not queue but try again every 0.1 s, so a shorter pause would often go unnoticed. Another
+    run of batches may take the turn, so it pauses again while a writer still waits.
     """
     _batches.seconds = getattr(_batches, "seconds", 0) + (timezone.now() - since).total_seconds()
     is_held_up = getattr(connection, "has_waiting_writer", None)  # see `server/sqlite`
-    if is_held_up and _batches.seconds >= _WORK_SECONDS and is_held_up():
-        _batches.seconds = 0
-        time.sleep(_PAUSE_SECONDS)
+    if is_held_up and _batches.seconds >= _WORK_SECONDS:
+        for _ in range(_MOST_PAUSES):
+            if not is_held_up():
+                break
+            _batches.seconds = 0
+            time.sleep(_PAUSE_SECONDS)

@@ -1,5 +1,6 @@
 """Finds what belongs together, such as a fleet's Machines, and checks the names that kinds share."""
 
+from functools import lru_cache
 from typing import TypeVar
 
 from django.db.models import Model, QuerySet
@@ -10,6 +11,7 @@ from bootstrap_api.actions.store.transaction import Transaction, key_of
 from bootstrap_api.errors import AlreadyExists
 from bootstrap_api.models import (
     MACHINE_FLEETS,
+    ApiObject,
     Cluster,
     DataOwner,
     Host,
@@ -128,6 +130,7 @@ def keys_of_machine(machine: DataOwner) -> list[Key]:
     return [*keys, *keys_of_cluster(namespace, machine.cluster_name)]
 
 
+@lru_cache(maxsize=64)
 def keys_of_cluster(namespace: str, name: str) -> tuple[Key, ...]:
     secrets = (purpose.secret_name(name) for purpose in (Purpose.CA, Purpose.KUBECONFIG))
     return (
@@ -135,6 +138,18 @@ def keys_of_cluster(namespace: str, name: str) -> tuple[Key, ...]:
         *(Key(Secret, _NAME, (namespace, secret)) for secret in secrets),
         *(key_of(Job, namespace=namespace, name=name, subject=subject) for subject in ("tokens", "joins")),
     )
+
+
+def keys_of_new_object(namespace: str, stored: Json, old: ApiObject | None) -> list[Key]:
+    """Returns the keys of the rows that writing a Machine or a config reads, if it is new."""
+    if old:
+        return []
+    cluster = stored["spec"].get("clusterName")  # which a Machine's reconcile reads next
+    return [
+        key_of(Namespace, namespace="", name=namespace),
+        *keys_of_name(namespace, stored["metadata"]["name"], cluster or ""),
+        *(keys_of_cluster(namespace, cluster) if cluster else ()),
+    ]
 
 
 def keys_of_name(namespace: str, name: str, cluster: str) -> list[Key]:

@@ -82,7 +82,7 @@ def print_table(turns: Turns, sizes: list[int], trees: list[Path], has_neighbour
         is_met &= growth <= 1.2 * sizes[-1] / sizes[0]
         cells = [
             [row],
-            [describe([statistics.median(each.seconds)], 1000) for each in own],
+            [describe(each.seconds, 1000) for each in own],
             [describe(each.cpu, 1000) for each in own],
             [f"{growth:.1f}"],
             [f"{statistics.median(each.memory) / 1e6:.0f}" for each in own],

@@ -216,7 +216,7 @@ def join_machines(bench: Bench, size: int) -> None:
         "the audit record": "auditrecord/",
         "Machines that need attention": "machine/?state=attention",
         "Machines by state, last page": f"machine/?o=-4&p={size}",
-        "a search for a Node": "machine/?q=node-49",
+        "a search for a Node": f"machine/?q=node-{size - 1}",
         "a search of Events": "event/?q=absent",
         "a Machine": f"machine/default/{name}/change/",
         "their fleet": "machinedeployment/default/md/change/",

@@ -36,11 +36,12 @@ class FleetAdmin(ObjectAdmin):
         return fleet.spec.get("replicas")
 
     def describe(self, fleet: Any) -> dict[str, Any]:
+        is_troubled = fleet.has_troubled_machines
         if isinstance(fleet, MachineFleet):
             census = Census(members_of(fleet), namespace=fleet.namespace, fleet=fleet.key)
             return {
                 "tally": census.tally(),
-                **census.describe_troubles(),
+                **(census.describe_troubles() if is_troubled else {}),
                 **describe_stuck_hosts(Host.objects.filter(namespace=fleet.namespace, fleet=fleet.key)),
                 "spares": spares_of(fleet).count(),
             }

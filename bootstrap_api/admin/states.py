@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Case, Count, Max, Q, QuerySet, Value, When
 
 from bootstrap_api.actions.machines.lifecycle import state_rules, with_state
 from bootstrap_api.admin.links import list_url
@@ -109,13 +109,13 @@ class Census:
             cluster_name__in={group["cluster_name"] for group in troubled},
             reason__in={group["reason"] for group in troubled},
         )
-        joined = {name: self._machines.filter(rule) for name, rule in joined_trouble_rules().items()}
-        lines = [
-            *_list_lines(unjoined, "reason", "cause"),
-            *_list_lines(joined[UNREADY], "reason", "node_state"),
-            *_list_lines(joined[NO_AGENT], "reason"),
-            *_list_lines(joined[REBOOT], "reason"),
-        ]
+        later = joined_trouble_rules()
+        trouble = Case(
+            When(later[UNREADY], then="node_state"),
+            *(When(later[name], then=Value(name)) for name in (NO_AGENT, REBOOT)),
+        )
+        joined = self._machines.filter(reduce(or_, later.values())).annotate(trouble=trouble)
+        lines = [*_list_lines(unjoined, "reason", "cause"), *_list_lines(joined, "reason", "trouble")]
         failed = {group["reason"] for group in troubled if group["failed"]}
         shown = sorted(lines, key=lambda line: (line["reason"] not in failed, -line["example"]))[
             :TROUBLES_SHOWN

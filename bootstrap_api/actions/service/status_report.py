@@ -4,9 +4,9 @@ It reads no sealed column, so it needs no key, and does not count as a fetch.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Min, Q, QuerySet
 from django.utils import timezone
@@ -59,7 +59,7 @@ _Key = tuple[str, str]  # a cluster's namespace and name
 # Reasons of a Cluster or a fleet that pass by themselves, besides those at which a Machine is only waiting.
 _PASSING = ("Reconciling", "ScalingUp", "ApplyingAddons")
 _OTHER_VERSION, _DIFFERS = "OtherVersion", "NotUpToDate"
-_DUE = "Due"
+_DUE, _JOINED = "Due", "Joined"
 _NODE_NOTES = {
     NodeState.NOT_READY.value: ("NodeNotReady", "Nodes that are not ready"),
     NodeState.UNKNOWN.value: ("NodeStatusUnknown", "Nodes whose kubelet is silent"),
@@ -72,6 +72,15 @@ _NODE_NOTES = {
 _RECENT = timedelta(minutes=10)  # for so long, an operation's failure ends a `wait` that began after it
 _SHOWN = ("namespace", "cluster_name", "name", "host", "control_plane", "status", "reason")
 _STALE = timedelta(minutes=1)
+
+
+class _Group(NamedTuple):
+    """A cluster's Machines that have the same reason and state."""
+
+    reason: str
+    state: str
+    size: int
+    first: int  # the id of the oldest
 
 
 def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", list_all: bool = False) -> Json:
@@ -89,43 +98,28 @@ def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", li
             fleets[fleet.namespace, fleet.cluster_name].append(fleet)
     spares = {key: _find_surge_spare(own) for key, own in fleets.items()}
     machines = Machine.objects.filter(**members).exclude(id__in=[each.id for each in spares.values() if each])
-    states: dict[_Key, dict[str, int]] = defaultdict(dict)
-    joined: Counter[_Key] = Counter()
-    groups = lifecycle.with_state(machines).values_list("namespace", "cluster_name", "state")
-    for space, name, state, count, with_node in groups.annotate(Count("id"), Count("joined_at")):
-        states[space, name][state] = count
-        joined[space, name] += with_node
-
-    nodes: dict[_Key, Counter[str]] = defaultdict(Counter)
-    seen = machines.exclude(node_state="").values_list(
-        "namespace", "cluster_name", "node_state", "off_version", "differs", "agent_trouble", "needs_reboot"
-    )
-    is_due = Q(due_at__lte=timezone.now(), agent_digest__isnull=False)  # its reconcile may start an Update
-    counted = seen.annotate(Count("id"), due=Count("id", filter=is_due))
-    for space, name, state, is_off, differs, agent_trouble, needs_reboot, count, due in counted:
-        nodes[space, name].update({state: count, _OTHER_VERSION: count * is_off, _DIFFERS: count * differs})
-        nodes[space, name].update({agent_trouble: count, REBOOT_REQUIRED: count * needs_reboot, _DUE: due})
+    groups, nodes = _group_machines(machines), _count_nodes(machines)
     operations: dict[_Key, list[Json]] = defaultdict(list)
     for operation in select_current(Operation.objects.filter(**members)).defer("sealed"):
         operations[operation.namespace, operation.cluster_name].append(_describe_operation(operation))
     swept_at = Store.objects.values_list("swept_at", flat=True).first()
 
-    sizes = {key: sum(own.values()) for key, own in states.items()}
-    if reason:
-        machines = machines.filter(reason=reason)
-        by_cluster = machines.values_list("namespace", "cluster_name").annotate(Count("id"))
-        sizes = {(space, name): count for space, name, count in by_cluster}
+    wanted = {key: [each for each in own if reason in ("", each.reason)] for key, own in groups.items()}
+    sizes = {key: _add_up(own) for key, own in wanted.items() if own}
     large = {key for key, size in sizes.items() if size > limits.MACHINES_IN_STATUS and not list_all}
-    listed = _list_machines(machines, sizes.keys() - large)
+    listed = _list_machines(machines.filter(reason=reason) if reason else machines, sizes.keys() - large)
 
     def describe(key: _Key) -> Json:
         return {
             "namespace": key[0],
             "name": key[1],
             "version": clusters[key].status.get("version", "") if key in clusters else "",
-            "total": sum(states[key].values()),
-            "joined": joined[key],
-            "states": {state: states[key].get(state, 0) for state in lifecycle.state_rules()},
+            "total": _add_up(groups[key]),
+            "joined": nodes[key][_JOINED],
+            "states": {
+                state: _add_up(each for each in groups[key] if each.state == state)
+                for state in lifecycle.state_rules()
+            },
             "complete": _is_complete(clusters.get(key), fleets[key]) and not nodes[key][_DUE],
             "notes": [
                 *_list_notes(key[1], clusters.get(key), fleets[key]),
@@ -134,10 +128,10 @@ def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", li
             ],
             "operations": operations[key],
             "machines": listed.get(key, []),
-            "reasons": _count_by_reason(machines, key) if key in large else [],
+            "reasons": _describe_groups(wanted[key]) if key in large else [],
         }
 
-    keys = sorted({*clusters, *fleets, *states})
+    keys = sorted({*clusters, *fleets, *groups})
     if cluster and not keys:
         where = f' in namespace "{namespace}"' if namespace else ""
         raise NotFound(f'There is no Cluster "{cluster}"{where}.')
@@ -147,6 +141,47 @@ def build_report(namespace: str = "", cluster: str = "", *, reason: str = "", li
         for sentence in servers.describe_failing_parts(server)
     ]
     return {"clusters": list(map(describe, keys)), "warnings": warnings}
+
+
+def _group_machines(machines: QuerySet[Machine]) -> dict[_Key, list[_Group]]:
+    """Reads only an index."""
+    groups: dict[_Key, list[_Group]] = defaultdict(list)
+    kinds = lifecycle.with_state(machines).values_list("namespace", "cluster_name", "reason", "state")
+    for namespace, cluster, *group in kinds.annotate(Count("id"), Min("id")):
+        groups[namespace, cluster].append(_Group(*group))
+    return groups
+
+
+def _add_up(groups: Iterable[_Group]) -> int:
+    return sum(each.size for each in groups)
+
+
+def _count_nodes(machines: QuerySet[Machine]) -> dict[_Key, Counter[str]]:
+    """Counts the joined Machines, and what is noted of those whose Nodes were observed, in one pass."""
+    nodes: dict[_Key, Counter[str]] = defaultdict(Counter)
+    kinds = machines.values_list(
+        "namespace", "cluster_name", "node_state", "off_version", "differs", "agent_trouble", "needs_reboot"
+    )
+    is_due = Q(due_at__lte=timezone.now(), agent_digest__isnull=False)  # its reconcile may start an Update
+    counted = kinds.annotate(Count("id"), Count("joined_at"), due=Count("id", filter=is_due))
+    for (
+        namespace,
+        cluster,
+        state,
+        is_off,
+        differs,
+        agent_trouble,
+        needs_reboot,
+        count,
+        joined,
+        due,
+    ) in counted:
+        own = nodes[namespace, cluster]
+        own[_JOINED] += joined
+        if state:
+            own.update({state: count, _OTHER_VERSION: count * is_off, _DIFFERS: count * differs})
+            own.update({agent_trouble: count, REBOOT_REQUIRED: count * needs_reboot, _DUE: due})
+    return nodes
 
 
 def redact_messages(report: Json) -> None:
@@ -286,14 +321,10 @@ def _list_machines(machines: QuerySet[Machine], keys: set[_Key]) -> dict[_Key, l
     return listed
 
 
-def _count_by_reason(machines: QuerySet[Machine], key: _Key) -> list[Json]:
-    """Returns a group for each reason, or several where its machines are in different states."""
-    machines = machines.filter(namespace=key[0], cluster_name=key[1])
-    kinds = lifecycle.with_state(machines).values_list("reason", "state")
-    groups = list(kinds.annotate(count=Count("id"), first=Min("id")).order_by("-count", "reason", "state"))
-    examples = _load(machines).in_bulk([first for *_, first in groups])
+def _describe_groups(groups: list[_Group]) -> list[Json]:
+    examples = _load(Machine.objects.all()).in_bulk([each.first for each in groups])
     return [
-        {"count": count, "example": _describe_machine(examples[first])}
-        for *_, count, first in groups
-        if first in examples  # unless it was deleted just now
+        {"count": each.size, "example": _describe_machine(examples[each.first])}
+        for each in sorted(groups, key=lambda each: (-each.size, each.reason, each.state))
+        if each.first in examples  # unless it was deleted just now
     ]

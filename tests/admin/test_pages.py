@@ -169,6 +169,27 @@ def test_a_fleets_state_follows_its_template_and_its_machines(api, running, view
     assert state(MachineDeployment).startswith("md Joined 1 of 1 joined.")
 
 
+def test_joined_machines_share_a_line_with_those_of_the_same_worst_trouble(api, cluster, viewer):
+    troubles = [
+        {"node_state": "NotReady"},
+        {"node_state": "NotReady", "agent_trouble": "AgentMissing", "needs_reboot": True},
+        {"node_state": "Unknown"},
+        {"node_state": "Ready", "agent_trouble": "AgentMissing"},
+        {"node_state": "Unreachable", "agent_trouble": "AgentDisconnected", "needs_reboot": True},
+        {"node_state": "Ready", "needs_reboot": True},
+        {"node_state": "Ready"},
+    ]
+    api.apply(workers_template(), worker_fleet(replicas=len(troubles)))
+    for member, columns in zip(Machine.objects.order_by("id"), troubles, strict=True):
+        Machine.objects.filter(id=member.id).update(reason="NodeJoined", **columns)
+
+    owners = object_url(Cluster, "default", "demo"), object_url(MachineDeployment, "default", "md")
+    for page in ("/admin/", *owners):
+        lines = viewer.get(page).context["troubles"]
+        counts = [each["others"] + 1 for each in lines]
+        assert counts == [len(listed(viewer.get(each["url"]))) for each in lines] == [1, 2, 1, 2]
+
+
 def test_looking_is_not_fetching(api, cluster, admin_client):
     api.create(manifest("KubeadmConfig", "cp", QUICK_KEYS))
     api.create(machine("cp", control_plane=True))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Concat
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce, Concat
 
 from bootstrap_api.actions.fleets.pools import INPUTS_AVAILABLE
 from bootstrap_api.actions.machines.lifecycle import MEANINGS
@@ -94,7 +94,8 @@ def describe_operations(operations: QuerySet[Operation], **filters: str) -> dict
 def is_host_stuck() -> Q:
     """Returns the test for a Host that has no Machine of its fleet. A Machine that it holds speaks for it."""
     held = Machine.objects.filter(namespace=OuterRef("namespace"), name=OuterRef("machine_name"))
-    return Q(~Exists(held.filter(fleet=OuterRef("fleet"))), due_at=None)
+    # With the fleet among its filters, PostgreSQL may search the whole fleet for each Host.
+    return ~Q(fleet=Coalesce(Subquery(held.values("fleet")), Value(""))) & Q(due_at=None)
 
 
 def describe_stuck_hosts(hosts: QuerySet[Host], **filters: str) -> dict[str, Any]:

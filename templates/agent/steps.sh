@@ -168,6 +168,10 @@ await_new_container() {
 
 # signal_containers SIGNAL IDS  Fails if none of them runs.
 signal_containers() {
+    # A life that is ended here is no death, however long the kubelet takes to start the next.
+    [ "$1" = 0 ] || for signalled in $2; do
+        readlink /var/log/containers/*-"$signalled".log || :
+    done >>"$work/old-logs"
     pids=$(printf '%s\n' "${2:-none-runs}" | grep -lsFf - /proc/[0-9]*/cgroup | cut -d / -f 3)
     # shellcheck disable=SC2086
     [ -n "$pids" ] && { kill -s "$1" $pids 2>/dev/null || :; }

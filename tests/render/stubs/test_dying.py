@@ -2,6 +2,7 @@
 
 import pytest
 
+from bootstrap_api.render.profile.programs import TEMPLATES
 from tests.render.machine import TOKEN
 
 pytestmark = pytest.mark.slow
@@ -108,6 +109,17 @@ def test_a_slow_and_healthy_boot_raises_no_alarm(host):
     assert host.run(pre=[LINGER, "rm /run/containerd.log"], kubeadm=kubeadm) == 0
 
     assert list_reports(host) == "success end 0\n"
+
+
+@pytest.mark.parametrize(("successor", "verdict"), [(False, "success"), (True, "failure")])
+def test_a_pod_that_the_agent_stops_has_not_died_unless_its_next_life_does(host, successor, verdict):
+    host.write("/run/steps.sh", (TEMPLATES / "agent/steps.sh").read_text())
+    stop = "work=/run/bootstrap-api; . /run/steps.sh; stop_containers 5cc5\n"
+    dies = kill_pod("kube-apiserver", "Error: unknown flag: --x", 3) * successor
+
+    host.run(kubeadm=kill_pod("kube-apiserver", "Shutting down", id_="5cc5") + stop + dies + START_KUBELET)
+
+    assert host.verdict[0] == verdict
 
 
 def test_a_boot_that_recovers_ends_as_a_success(host):

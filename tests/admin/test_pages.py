@@ -122,12 +122,12 @@ def test_the_pages_explain_each_machine_and_cluster(viewer, secrets):
 @pytest.mark.slow
 def test_each_page_takes_a_fixed_number_of_queries(admin_client, secrets):
     expected = {
-        "/admin/": 20,
+        "/admin/": 18,
         MACHINES: 10,
         f"{MACHINES}?state=failed&q=worker": 13,
         url("worker-2"): 16,
-        url("demo", Cluster): 28,
-        url("md", MachineDeployment): 13,
+        url("demo", Cluster): 26,
+        url("md", MachineDeployment): 10,
         list_url(models.Event): 8,
         list_url(Cluster): 7,
     }

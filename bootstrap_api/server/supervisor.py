@@ -18,7 +18,6 @@ logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 5
 _RESTART_SECONDS = 1
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, a batch's rows are examined again and again
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _SIGNALS = (*_STOP_SIGNALS, signal.SIGCHLD)
 
@@ -39,7 +38,6 @@ class Supervisor:
             signal.signal(number, lambda received, _: self._signals.put(received))
         logs.hide_own_reports()
         gc.freeze()  # or each child's collector would write to the shared pages, and so copy them
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         while True:
             for index, (_, part) in enumerate(self._parts):
                 if index not in self._children.values():

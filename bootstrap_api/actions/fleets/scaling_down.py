@@ -32,7 +32,7 @@ def scale_down(tx: Transaction, fleet: MachineFleet, wanted: int, batch: int) ->
     tx.flush(Machine)
     if (made := members_of(fleet).count()) <= wanted:  # an index alone tells that
         return made - wanted
-    if (surplus := members_of(fleet).filter(retiring_since=None).count() - wanted) <= 0:
+    if (surplus := _staying(fleet).count() - wanted) <= 0:
         return 0
     ids = list(_rank(tx, fleet).values_list("id", flat=True)[:surplus])
     chosen = members_of(fleet).filter(id__in=ids)
@@ -51,9 +51,13 @@ def scale_down(tx: Transaction, fleet: MachineFleet, wanted: int, batch: int) ->
 def check_scaled_down(tx: Transaction, fleet: MachineFleet, wanted: int) -> None:
     """Raises Waiting if `scale_down` has had to leave a Machine."""
     tx.flush(Machine)
-    if not fleet.due_at and members_of(fleet).filter(retiring_since=None).count() > wanted:
+    if not fleet.due_at and _staying(fleet).count() > wanted:
         message = "Scaling down would retire the cluster's last control plane. Join another first."
         raise Waiting("LastControlPlane", message, is_fault=True)
+
+
+def _staying(fleet: MachineFleet) -> QuerySet[Machine]:
+    return members_of(fleet).filter(retiring_since=None)
 
 
 def _rank(tx: Transaction, fleet: MachineFleet) -> QuerySet[Machine]:
@@ -69,7 +73,7 @@ def _rank(tx: Transaction, fleet: MachineFleet) -> QuerySet[Machine]:
         "is_ready": ~Q(node_state=NodeState.NOT_READY),
     }
     policy = _ORDERS[fleet.spec.get("deletion", {}).get("order", default)]
-    members = members_of(fleet).filter(retiring_since=None).alias(**traits)
+    members = _staying(fleet).alias(**traits)
     return members.order_by("-marked_for_deletion", "claimed", *traits, "-outdated", policy)
 
 

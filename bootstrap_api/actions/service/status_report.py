@@ -159,28 +159,20 @@ def _add_up(groups: Iterable[_Group]) -> int:
 def _count_nodes(machines: QuerySet[Machine]) -> dict[_Key, Counter[str]]:
     """Counts the joined Machines, and what is noted of those whose Nodes were observed, in one pass."""
     nodes: dict[_Key, Counter[str]] = defaultdict(Counter)
-    kinds = machines.values_list(
+    kinds = machines.values(
         "namespace", "cluster_name", "node_state", "off_version", "differs", "agent_trouble", "needs_reboot"
     )
     is_due = Q(due_at__lte=timezone.now(), agent_digest__isnull=False)  # its reconcile may start an Update
-    counted = kinds.annotate(Count("id"), Count("joined_at"), due=Count("id", filter=is_due))
-    for (
-        namespace,
-        cluster,
-        state,
-        is_off,
-        differs,
-        agent_trouble,
-        needs_reboot,
-        count,
-        joined,
-        due,
-    ) in counted:
-        own = nodes[namespace, cluster]
-        own[_JOINED] += joined
-        if state:
-            own.update({state: count, _OTHER_VERSION: count * is_off, _DIFFERS: count * differs})
-            own.update({agent_trouble: count, REBOOT_REQUIRED: count * needs_reboot, _DUE: due})
+    for kind in kinds.annotate(size=Count("id"), joined=Count("joined_at"), due=Count("id", filter=is_due)):
+        own, size = nodes[kind["namespace"], kind["cluster_name"]], kind["size"]
+        own[_JOINED] += kind["joined"]
+        if kind["node_state"]:
+            own[kind["node_state"]] += size
+            own[kind["agent_trouble"]] += size
+            own[_OTHER_VERSION] += size * kind["off_version"]
+            own[_DIFFERS] += size * kind["differs"]
+            own[REBOOT_REQUIRED] += size * kind["needs_reboot"]
+            own[_DUE] += kind["due"]
     return nodes
 
 

@@ -118,15 +118,15 @@ def test_kubeadms_patches(run_each):
 
 
 def test_the_api_servers_encryption(run_each):
-    """It reads the file before it connects to etcd. A refusal may follow a cancelled dial."""
+    """It names its reconciler once it has taken the file. It dials etcd meanwhile, which proves nothing."""
     command = (
-        "until_it_says ':1: connect: ' kube-apiserver --etcd-servers=http://127.0.0.1:1 "
+        "until_it_says 'Using reconciler' kube-apiserver --etcd-servers=http://127.0.0.1:1 "
         "--service-account-issuer=a --service-account-key-file=/k --service-account-signing-key-file=/k "
         "--encryption-provider-config=$f"
     )
     first = f"echo '{pki.generate_ca('a', 1, 'ECDSA-P256').key}' >/k"
     outputs = run_each([text for text, _ in samples.ENCRYPTION], command, first=first)
-    assert find_differences(samples.ENCRYPTION, outputs, lambda said: "command failed" not in said) == []
+    assert find_differences(samples.ENCRYPTION, outputs, lambda said: "Using reconciler" in said) == []
 
 
 def test_netplan(run_each):

@@ -38,7 +38,7 @@ from bootstrap_api.schema.fleets.preflight import find_skew, skipped_preflight_c
 from bootstrap_api.workload.nodes import find_release
 
 # How many Machines one pass makes or changes: few for a client that waits, more for Celery.
-_REQUEST_BATCH, _CELERY_BATCH = 40, 250
+_REQUEST_BATCH, _CELERY_BATCH = 40, 500
 
 
 def reconcile_fleet(tx: Transaction, fleet: MachineFleet) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 
 from bootstrap_api.names import KUBECONFIG_VARIABLE
 
-_OFFLINE_COMMANDS = ("render", "--commands")
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _SPELLINGS = {"help": "--help", "version": "--version"}
 
@@ -74,8 +73,7 @@ def _run_django(arguments: Sequence[str]) -> None:
 
 def _choose_settings(arguments: Sequence[str]) -> str:
     """Returns the server's settings module only for a command that needs it. `help X` counts as `X`."""
-    command = next((word for word in arguments if word != "help"), None)
-    if command is None or command in _OFFLINE_COMMANDS:
+    if next((word for word in arguments if word != "help"), "render") == "render":
         return "bootstrap_api.management.offline_settings"
     return "bootstrap_api.settings"
 

@@ -1,19 +1,12 @@
-"""The settings of the commands that work without the service's store, such as `render` and `help`.
+"""The settings of `render`, which works without the service's store.
 
 Nothing here comes from the environment or the data folder, so neither a bad setting nor an unreadable key
-file can stop those commands, and they cannot reach the real database.
+file can stop it, and it cannot reach the real database.
 """
 
 import secrets
 
-# Django finds commands in these, so they are the server's apps that have any.
-INSTALLED_APPS = [
-    "bootstrap_api",
-    "django.contrib.auth",
-    "django.contrib.contenttypes",
-    "django.contrib.sessions",
-    "django.contrib.staticfiles",
-]
+INSTALLED_APPS = ["bootstrap_api"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"

@@ -92,6 +92,7 @@ def test_writing_and_checking_manifests_import_nothing_slow_that_they_do_not_nee
         *neither,
         "actions.operations.table",
         "click",
+        "django.contrib.auth",
         "django.views.debug",
         "render.ignition.fragment",
     }

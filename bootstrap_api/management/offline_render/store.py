@@ -18,7 +18,7 @@ from bootstrap_api.actions.store import locks
 from bootstrap_api.actions.store.public_url import PublicURL, record_public_url
 from bootstrap_api.actions.store.transaction import Transaction
 from bootstrap_api.management.offline_render.origins import Origins
-from bootstrap_api.models import Cluster, ClusterResourceSet, Namespace, Secret
+from bootstrap_api.models import Cluster, ClusterResourceSet, LoginLimits, Namespace, Secret
 from bootstrap_api.schema.reading.documents import Document
 
 PUBLIC_URL = PublicURL("https://bootstrap-api.invalid", ca="")
@@ -33,7 +33,8 @@ def private_store() -> Iterator[None]:
     try:
         with private.schema_editor() as editor:  # much quicker than the migrations
             for model in apps.get_app_config("bootstrap_api").get_models():
-                editor.create_model(model)
+                if model is not LoginLimits:  # it refers to Django's users, which are slow to import
+                    editor.create_model(model)
         record_public_url(PUBLIC_URL)
         yield
     finally:

@@ -60,6 +60,7 @@ def report_up_to_date(tx: Transaction, machine: Machine) -> None:
     differs = machine.outdated or fields not in ([], [VERSION] if other else [])
     lifecycle.record_differences(tx, machine, is_off_version=bool(other), differs=differs)
     if managed and (managed.has_work or managed.select(Change.REINSTALL)):
+        _warn_of_reinstall(tx, machine, managed)
         set_condition(tx, machine, _CONDITION, False, *_explain_update(managed))
     elif differs:
         set_condition(tx, machine, _CONDITION, False, "NotUpToDate", _explain(machine, fields))
@@ -79,11 +80,26 @@ def _explain_update(found: Differences) -> tuple[str, str]:
     rest = f"An Update is to change {name_fields(others)}. {progress}"
     if not lasting:
         return "NotUpToDate", rest
-    message = (
-        f"No Update can change {name_fields(lasting)} on a running host. Reset or retire the Machine, or "
+    message = _explain_reinstall(lasting)
+    return Change.REINSTALL.value, f"{message} {rest}" if found.has_work else message
+
+
+def _explain_reinstall(fields: list[str]) -> str:
+    return (
+        f"No Update can change {name_fields(fields)} on a running host. Reset or retire the Machine, or "
         "change the host by hand and run `machine accept`."
     )
-    return Change.REINSTALL.value, f"{message} {rest}" if found.has_work else message
+
+
+def _warn_of_reinstall(tx: Transaction, machine: Machine, found: Differences) -> None:
+    """Tells whoever makes such an edit, or tries it in a dry run, since no Update's plan will name it."""
+    if not (lasting := found.select(Change.REINSTALL)):
+        return
+    message = _explain_reinstall(lasting)
+    warning = f"{machine.fleet or machine.title}: {message}"
+    is_new = not find_condition(machine, _CONDITION).get("message", "").startswith(message)
+    if is_new and warning not in tx.context.warnings:
+        tx.context.warnings.append(warning)
 
 
 def _explain(machine: Machine, fields: list[str]) -> str:

@@ -133,6 +133,22 @@ def test_what_needs_a_reinstall_is_named_and_the_rest_is_applied(api, site, edit
     assert len(api.names("Machine")) == 6, "a new host can take the surge's Machine"
 
 
+@pytest.mark.parametrize("query", ["dryRun=All", ""])
+def test_an_edit_that_needs_a_reinstall_warns_once_for_each_fleet(site, query):
+    edit = {"preKubeadmCommands": ["true"]}
+    warnings = site.apply(plane=edit, workers=edit, query=query)["warnings"]
+    named = [each.partition(": ")[0] for each in warnings if "change config.preKubeadmCommands on" in each]
+    assert sorted(each.partition("/")[0] for each in named) == ["KubeadmControlPlane", "MachineDeployment"]
+
+
+@pytest.mark.parametrize(
+    ("profile", "warns"), [({"cloudConfig": {"timezone": "UTC"}}, True), ({"kubelet": {"maxPods": 9}}, False)]
+)
+def test_an_edit_of_the_profile_warns_only_if_it_needs_a_reinstall(site, profile, warns):
+    warnings = site.apply(profile=profile, query="dryRun=All")["warnings"]
+    assert any("No Update can change" in each for each in warnings) == warns
+
+
 def test_a_file_that_was_appended_to_is_never_removed(api, site):
     site.apply(workers={"files": [{"path": "/etc/hosts", "content": "a", "append": True}]})
     api.call("POST", f"{SHORTCUTS}/machines/w-0/accept")

@@ -21,8 +21,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.execute_wrappers.append(self._announce_write)
 
     def has_waiting_writer(self) -> bool:
-        with self._locking_folder(fcntl.LOCK_EX) as is_locked:
-            return not is_locked
+        """A writer's lock is shared. One that is not, or a folder that takes no locks, is no such sign."""
+        with self._locking_folder(fcntl.LOCK_EX) as is_free:
+            if is_free:
+                return False
+        with self._locking_folder(fcntl.LOCK_SH) as is_shared:
+            return is_shared
 
     def _announce_write(self, execute: Callable[..., Any], statement: str, *arguments: Any) -> Any:
         if self.connection.in_transaction or statement.startswith("SELECT"):

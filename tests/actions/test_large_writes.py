@@ -117,6 +117,16 @@ def test_an_apply_reads_what_its_objects_need_in_batches(api, cluster, between, 
     assert count_reads(*hosts) < 30 > count_reads(*workers(60))
 
 
+def test_hosts_that_are_applied_again_cost_no_query_each(api, cluster):
+    hosts = [host(f"h{number}", ids=[f"id-{number}"]) for number in range(40)]
+    rack(api, *hosts, replicas=40)
+
+    with noting_statements() as statements:
+        api.apply(*hosts)
+
+    assert len(statements) < 10
+
+
 def test_a_large_apply_still_finds_what_is_in_its_way(api, cluster):
     hosts = [host(f"h{number}", ids=[f"id-{number}"]) for number in range(30)]
     api.apply(host("first", ids=["id-17"]), machine("w17") | {"metadata": {"name": "first"}})
@@ -200,13 +210,17 @@ def test_a_host_that_is_applied_again_reconciles_its_machine_only_if_it_has_chan
     assert api.apply(host("other", ids=[MAC]), expect=409)["reason"] == "Conflict"
 
 
-def test_another_programs_lock_on_the_data_folder_stops_no_write(api, settings):
+def test_another_programs_lock_on_the_data_folder_stops_no_write(api, settings, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(database, "time", SimpleNamespace(sleep=pauses.append))
     folder = os.open(settings.DATA_DIR, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)  # as `flock FOLDER COMMAND` does in a crontab
         assert api.create(manifest("Cluster", "demo", {}))["metadata"]["uid"]
+        database.let_others_write(timezone.now() - timedelta(seconds=1))
     finally:
         os.close(folder)
+    assert not pauses
 
 
 def test_a_large_apply_commits_early_and_still_answers_for_every_object(api, running, between):

@@ -3,7 +3,11 @@
 import pytest
 import yaml
 
+from bootstrap_api.actions.machines import lifecycle
+from bootstrap_api.actions.requests.write import write_transaction
 from bootstrap_api.actions.service import api_tokens
+from bootstrap_api.actions.store import locks
+from bootstrap_api.models import Machine
 from tests.clients import (
     QUICK_KEYS,
     SHORTCUTS,
@@ -136,6 +140,21 @@ def test_a_host_that_moves_gets_nothing_of_the_cluster_that_it_leaves(api, runni
 
     api.delete("Machine", held(api))
     assert token_in(follow(places[0].get("user-data")).get("data")) in second.tokens()
+
+
+def test_applying_a_moved_host_again_frees_it_from_a_machine_that_was_reset(api, running):
+    rack(api, host(ids=[MAC]))
+    api.apply(worker_fleet(name="other"))
+    calling(api).get("user-data")
+    moved = host("a", "MachineDeployment/other", ids=[MAC])
+    api.apply(moved)
+    assert ready(api)["reason"] == "FleetChanged"
+
+    with write_transaction(locks.whole("default")) as tx:  # the API's reply would hand out the next stub
+        lifecycle.reset(tx, tx.require(Machine, "default", held(api)))
+    api.apply(moved)
+
+    assert held(api).startswith("other-")
 
 
 def test_a_second_clusters_manifests_do_not_overwrite_a_host_of_the_same_name(api, second):

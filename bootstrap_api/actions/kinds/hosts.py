@@ -5,7 +5,7 @@ from bootstrap_api.actions.fleets.topology_admission import Arriving
 from bootstrap_api.actions.hosts import ids
 from bootstrap_api.actions.machines.approval import check_credential_approved
 from bootstrap_api.actions.machines.credentials import revoke_credential
-from bootstrap_api.actions.store.conditions import Waiting
+from bootstrap_api.actions.store.conditions import Waiting, find_condition
 from bootstrap_api.actions.store.lookups import find_fleet, find_held_machine
 from bootstrap_api.actions.store.statements import Key
 from bootstrap_api.actions.store.transaction import Transaction, key_of
@@ -36,7 +36,7 @@ def _refuse_namesake(tx: Transaction, old: Host, spec: Json) -> None:
 
 
 def list_reads(namespace: str, stored: Json, old: Host | None) -> list[Key]:
-    if old and _is_unchanged(old, stored):
+    if old and _is_settled(old, stored):
         return []
     keys = [key_of(HostId, namespace=namespace, name=id_) for id_ in ids.list_ids(stored["spec"])]
     if old and old.machine_name:
@@ -44,19 +44,24 @@ def list_reads(namespace: str, stored: Json, old: Host | None) -> list[Key]:
     return keys
 
 
-def _is_unchanged(host: Host, stored: Json) -> bool:
+def _is_settled(host: Host, stored: Json) -> bool:
+    """Returns whether the write changes nothing of a Host that holds a Machine of its fleet."""
     labels, annotations = (stored["metadata"].get(part) or {} for part in ("labels", "annotations"))
-    return (host.spec, host.labels, host.annotations) == (stored["spec"], labels, annotations)
+    is_same = (host.spec, host.labels, host.annotations) == (stored["spec"], labels, annotations)
+    has_machine = host.machine_name and find_condition(host, "Ready").get("reason") != "FleetChanged"
+    return bool(is_same and has_machine)
 
 
 def write_host(tx: Transaction, host: Host, stored: Json) -> None:
-    """An inventory is applied whole for each edit, so an unchanged Host leaves its ids and its Machine be."""
-    if is_changed := not _is_unchanged(host, stored):
-        ids.take_ids(tx, host, stored["spec"])
+    """An inventory is applied whole for each edit, so a settled Host is not reconciled."""
+    if _is_settled(host, stored):
+        host.assign(stored)
+        return
+    ids.take_ids(tx, host, stored["spec"])
     host.assign(stored)
     host.fleet = host.spec["from"]
     tx.enqueue_reconcile(host)
-    if is_changed and (machine := find_held_machine(tx, host)):
+    if machine := find_held_machine(tx, host):
         tx.enqueue_reconcile(machine)
         if machine.fleet != host.fleet and (fleet := find_fleet(tx, host.namespace, machine.fleet)):
             replicas.remove_machines(tx, fleet, Machine.objects.filter(replicas.UNTOUCHED, id=machine.id))

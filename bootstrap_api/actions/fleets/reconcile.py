@@ -37,8 +37,9 @@ from bootstrap_api.schema.fleets.control_plane_spec import rollout_with_defaults
 from bootstrap_api.schema.fleets.preflight import find_skew, skipped_preflight_checks
 from bootstrap_api.workload.nodes import find_release
 
-# How many Machines one pass makes or changes: few for a client that waits, more for Celery.
-_REQUEST_BATCH, _CELERY_BATCH = 40, 500
+# How many Machines one pass makes or changes: few for a client that waits, more for Celery. A pass is
+# one transaction, and with 500 Machines that have stubs it can hold up SQLite's other writers for a second.
+_REQUEST_BATCH, _CELERY_BATCH = 40, 250
 
 
 def reconcile_fleet(tx: Transaction, fleet: MachineFleet) -> None:

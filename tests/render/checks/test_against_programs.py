@@ -127,6 +127,7 @@ def test_the_api_servers_encryption(run_each):
     first = f"echo '{pki.generate_ca('a', 1, 'ECDSA-P256').key}' >/k"
     outputs = run_each([text for text, _ in samples.ENCRYPTION], command, first=first)
     assert find_differences(samples.ENCRYPTION, outputs, lambda said: "Using reconciler" in said) == []
+    assert find_differences(samples.ENCRYPTION, outputs, lambda said: "command failed" not in said) == []
 
 
 def test_netplan(run_each):

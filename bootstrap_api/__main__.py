@@ -73,7 +73,8 @@ def _run_django(arguments: Sequence[str]) -> None:
 
 def _choose_settings(arguments: Sequence[str]) -> str:
     """Returns the server's settings module only for a command that needs it. `help X` counts as `X`."""
-    if next((word for word in arguments if word != "help"), "render") == "render":
+    command = next((word for word in arguments if word != "help"), None)
+    if command in (None, "render"):
         return "bootstrap_api.management.offline_settings"
     return "bootstrap_api.settings"
 

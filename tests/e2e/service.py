@@ -49,6 +49,7 @@ def clean_environment(**settings):
     """This process's environment with none of the caller's settings, and only loopback to dial."""
     ours = ("BOOTSTRAP_API_", "DATABASE_URL", "CELERY_", "DJANGO_", "PYTHONPATH", "XDG_DATA_HOME")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that is timed would compile the source
     loopback = {"BOOTSTRAP_API_WORKLOAD_NETWORKS": "127.0.0.0/8,::1/128", "no_proxy": "127.0.0.1,localhost"}
     return {**kept, **loopback, **settings}
 

@@ -14,6 +14,7 @@ from bootstrap_api.actions.requests import write
 from bootstrap_api.actions.store import database
 from bootstrap_api.actions.store.lookups import spares_of
 from bootstrap_api.models import Host, Machine, MachineDeployment, Store
+from tests.agents import OPTIONS
 from tests.clients import (
     SHORTCUTS,
     STUB,
@@ -120,6 +121,19 @@ def test_an_apply_reads_what_its_objects_need_in_batches(api, cluster, between, 
 def test_hosts_that_are_applied_again_cost_no_query_each(api, cluster):
     hosts = [host(f"h{number}", ids=[f"id-{number}"]) for number in range(40)]
     rack(api, *hosts, replicas=40)
+
+    with noting_statements() as statements:
+        api.apply(*hosts)
+
+    assert len(statements) < 10
+
+
+def test_joined_hosts_with_ssh_that_are_applied_again_cost_no_query_each(api, cluster):
+    hosts = [host(f"h{number}", ssh=f"root@h{number}.invalid") for number in range(60)]
+    api.patch("Cluster", "demo", {"metadata": {"annotations": OPTIONS}})
+    api.apply(manifest("HostProfile", "stock", {}), workers_template(), worker_fleet(replicas=60), *hosts)
+    work()
+    Machine.objects.update(joined_at=timezone.now(), served_at=timezone.now())
 
     with noting_statements() as statements:
         api.apply(*hosts)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+import click
 import pytest
 import yaml
 
@@ -22,6 +23,7 @@ from bootstrap_api.client.up.hosts import HostWork, read_functions
 from bootstrap_api.models import Operation
 from bootstrap_api.schema.formats import encode_base64
 from tests.client.hand_made import IMPORT, PLANE, HandMade, read
+from tests.clients import manifest
 
 UP = "up demo.yaml --timeout 0"
 
@@ -162,6 +164,23 @@ def test_a_copy_of_the_files_under_another_name_takes_nothing_from_the_cluster(m
     assert_refused(made, 'KubeadmControlPlane/demo-control-plane is in Cluster "demo"')
     service = Service(read_kubeconfig(str(server.kubeconfig)))
     assert not Inventory.read(service, "copy", [PLANE]).hosts
+
+
+@pytest.mark.parametrize(
+    ("is_local", "type_", "asks"),
+    [(True, "Retire", True), (True, "Snapshot", False), (False, "Retire", False)],
+)
+def test_it_asks_before_it_lets_a_waiting_operation_disturb(api, made, monkeypatch, is_local, type_, asks):
+    def decline(*_):
+        raise click.Abort
+
+    machines = ["other"] * (type_ == "Retire")
+    api.create(manifest("Operation", "left", {"clusterName": "demo", "type": type_, "machines": machines}))
+    monkeypatch.setattr(Service, "is_local", is_local)
+    monkeypatch.setattr(command, "needs_agent", lambda _: False)
+    monkeypatch.setattr(command, "confirm", decline)
+    output = made.up()
+    assert (f"Operation left ({type_}) has yet to finish" in output, "Aborted" in output) == (asks, asks)
 
 
 def test_a_token_for_one_namespace_is_enough_and_a_viewers_is_refused(made, server):

@@ -36,10 +36,10 @@ def _refuse_namesake(tx: Transaction, old: Host, spec: Json) -> None:
 
 
 def list_reads(namespace: str, stored: Json, old: Host | None) -> list[Key]:
-    if old and _is_settled(old, stored):
-        return []
-    keys = [key_of(HostId, namespace=namespace, name=id_) for id_ in ids.list_ids(stored["spec"])]
-    if old and old.machine_name:
+    is_settled = old and _is_settled(old, stored)
+    wanted = () if is_settled else ids.list_ids(stored["spec"])
+    keys = [key_of(HostId, namespace=namespace, name=id_) for id_ in wanted]
+    if old and old.machine_name and (old.spec.get("ssh") or not is_settled):
         keys.append(key_of(Machine, namespace=namespace, name=old.machine_name))
     return keys
 
@@ -56,6 +56,9 @@ def write_host(tx: Transaction, host: Host, stored: Json) -> None:
     """An inventory is applied whole for each edit, so a settled Host is not reconciled."""
     if _is_settled(host, stored):
         host.assign(stored)
+        machine = find_held_machine(tx, host) if host.spec.get("ssh") else None
+        if machine and machine.due_at and machine.due_at <= tx.now:
+            tx.enqueue_reconcile(machine)  # so that `up`'s plan has a renewal that no sweep has started yet
         return
     ids.take_ids(tx, host, stored["spec"])
     host.assign(stored)

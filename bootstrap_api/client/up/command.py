@@ -56,12 +56,16 @@ def bring_up(
                 problems.pop(member.name, None)
         _report_problems(wanted, inventory, survey)
 
-        failed = _list_failed_operations(service, wanted.name) if inventory.cluster else []
+        current = service.read_status(wanted.name)["clusters"][0]["operations"] if inventory.cluster else []
+        failed = [each for each in current if each["phase"] == "Failed"]
         planned = [
             each for each in wanted.applied["operations"] if not pruned or each["spec"]["type"] != "Retire"
         ]
         retried = [] if planned else [each["name"] for each in failed if each["type"] in _TRIED_AGAIN]
-        disturbs = _print_plan(wanted, inventory, looks, left, planned, retried, prune=prune)
+        resumed = [f"Operation {name} has failed, and is tried again." for name in retried]
+        if service.is_local:  # with no standing service, they go on only because this command runs
+            resumed += _describe_unfinished(current)
+        disturbs = _print_plan(wanted, inventory, looks, left, planned, resumed, prune=prune)
         if dry_run:
             if problems:
                 raise click.exceptions.Exit(1)
@@ -101,9 +105,13 @@ def _report_problems(wanted: Wanted, inventory: Inventory, survey: Survey) -> No
     warn(*lines)
 
 
-def _list_failed_operations(service: Service, cluster: str) -> list[Json]:
-    [state] = service.read_status(cluster)["clusters"]
-    return [each for each in state["operations"] if each["phase"] == "Failed"]
+def _describe_unfinished(operations: Sequence[Json]) -> list[str]:
+    """Returns a line for each operation that has yet to finish, and disturbs the cluster."""
+    return [
+        f"Operation {each['name']} ({each['type']}) has yet to finish, and goes on."
+        for each in operations
+        if each["phase"] != "Failed" and each["type"] != "Snapshot"
+    ]
 
 
 def _print_plan(
@@ -112,7 +120,7 @@ def _print_plan(
     looks: Mapping[str, Look],
     left: Sequence[Member],
     operations: Sequence[Json],
-    retried: Sequence[str],
+    resumed: Sequence[str],
     *,
     prune: bool,
 ) -> bool:
@@ -122,7 +130,7 @@ def _print_plan(
             raise Refusal(
                 f"Nothing was changed: the {each['spec']['type']} is refused.", each["status"]["message"]
             )
-    calm, disturbing = [], [f"Operation {name} has failed, and is tried again." for name in retried]
+    calm, disturbing = [], [*resumed]
     for name, host in wanted.hosts.items():
         member, title = inventory.hosts.get(name, Member(host, {})), f"{name} ({host['spec']['ssh']})"
         if name not in looks:

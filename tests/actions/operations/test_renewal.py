@@ -14,6 +14,7 @@ from tests.admin.pages import links, url
 from tests.admin.test_buttons import action, confirm
 from tests.agents import Site
 from tests.clients import QUICK_KEYS, condition, control_plane, manifest, observe, work
+from tests.hosts.racks import host
 
 pytestmark = pytest.mark.slow
 
@@ -87,6 +88,19 @@ def edit_cluster(**notes):
 def warning(api):
     observe()
     return condition(api.get("Cluster", "demo"), "CertificatesExpiring")["message"]
+
+
+def test_a_dry_run_of_unchanged_ssh_hosts_plans_the_renewal_that_is_due(api, site, monkeypatch):
+    hosts = [host(name, "KubeadmControlPlane/kcp", ssh=f"root@{name}.invalid") for name in PLANES]
+    api.apply(*hosts)
+    for name in PLANES:
+        site.tell(name, 60.1)
+    work()
+    assert api.apply(*hosts, query="dryRun=All")["operations"] == []
+
+    later = timezone.now() + timedelta(days=1)  # and no sweep has run since
+    monkeypatch.setattr(timezone, "now", lambda: later)
+    assert [each["spec"]["type"] for each in api.apply(*hosts, query="dryRun=All")["operations"]] == [TYPE]
 
 
 def test_control_planes_are_renewed_in_turn_sixty_days_before_the_end(site, travel):

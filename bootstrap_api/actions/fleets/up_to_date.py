@@ -95,10 +95,8 @@ def _warn_of_reinstall(tx: Transaction, machine: Machine, found: Differences) ->
     """Tells whoever makes such an edit, or tries it in a dry run, since no Update's plan will name it."""
     if not (lasting := found.select(Change.REINSTALL)):
         return
-    message = _explain_reinstall(lasting)
-    warning = f"{machine.fleet or machine.title}: {message}"
-    is_new = not find_condition(machine, _CONDITION).get("message", "").startswith(message)
-    if is_new and warning not in tx.context.warnings:
+    warning = f"{machine.fleet or machine.title}: {_explain_reinstall(lasting)}"
+    if warning not in tx.context.warnings:
         tx.context.warnings.append(warning)
 
 

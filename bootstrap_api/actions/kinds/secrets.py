@@ -1,6 +1,6 @@
 """What writing or deleting a Secret does."""
 
-from django.db.models import Q
+from django.db.models import Min, Q
 
 from bootstrap_api import names, pki
 from bootstrap_api.actions.clusters import kept_keys, key_rotation
@@ -8,7 +8,7 @@ from bootstrap_api.actions.clusters.status import enqueue_whole_cluster
 from bootstrap_api.actions.kinds import addons
 from bootstrap_api.actions.store.conditions import find_condition
 from bootstrap_api.actions.store.lookups import find_reserving_clusters
-from bootstrap_api.actions.store.transaction import Transaction
+from bootstrap_api.actions.store.transaction import INLINE_MACHINES, Transaction
 from bootstrap_api.errors import AlreadyExists, Conflict
 from bootstrap_api.models import Cluster, Json, KubeadmConfig, Machine, MachinePool, Secret
 from bootstrap_api.names import Purpose
@@ -120,4 +120,10 @@ def enqueue_readers(tx: Transaction, namespace: str, entry: str) -> None:
     readers = {"namespace": namespace, "secret_names__contains": f",{entry},"}
     tx.enqueue_each(MachinePool.objects.filter(**readers))
     is_updating = Q(namespace=namespace, outdated=True, agent_digest__isnull=False)
-    tx.enqueue_machines(Machine.objects.filter(Q(**readers) | is_updating))
+    machines = Machine.objects.filter(Q(**readers) | is_updating)
+    tx.enqueue_machines(machines)
+    if len(tx.queued[Machine]) >= INLINE_MACHINES:  # one of each fleet, so that the reply warns of them all
+        samples = (
+            machines.exclude(agent_digest=None).values("fleet").annotate(first=Min("id")).values("first")
+        )
+        tx.enqueue_machines(Machine.objects.filter(id__in=samples))

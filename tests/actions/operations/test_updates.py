@@ -5,9 +5,20 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from bootstrap_api.actions.store.transaction import INLINE_MACHINES
 from bootstrap_api.models import Machine
 from tests.agents import Site
-from tests.clients import QUICK_KEYS, SHORTCUTS, condition, manifest, observe, secret, work
+from tests.clients import (
+    QUICK_KEYS,
+    SHORTCUTS,
+    condition,
+    manifest,
+    observe,
+    secret,
+    work,
+    worker_fleet,
+    workers_template,
+)
 from tests.stand_in import KUBEADM_CONFIG
 
 pytestmark = pytest.mark.slow
@@ -147,6 +158,26 @@ def test_an_edit_that_needs_a_reinstall_warns_once_for_each_fleet(site, query):
 def test_an_edit_of_the_profile_warns_only_if_it_needs_a_reinstall(site, profile, warns):
     warnings = site.apply(profile=profile, query="dryRun=All")["warnings"]
     assert any("No Update can change" in each for each in warnings) == warns
+
+
+def test_a_second_edit_of_a_field_that_needs_a_reinstall_warns_too(site):
+    def warns(*commands):
+        warnings = site.apply(workers={"preKubeadmCommands": list(commands)})["warnings"]
+        work()
+        return any("No Update can change" in each for each in warnings)
+
+    assert [warns("a"), warns("a"), warns("b"), warns()] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("query", ["dryRun=All", ""])
+def test_a_fleet_is_warned_of_also_behind_many_other_readers_of_the_profile(api, cluster, workload, query):
+    api.apply(workers_template(), worker_fleet(name="older", replicas=INLINE_MACHINES))
+    work()
+    warnings = Site(api, workload).apply(profile={"cloudConfig": {"timezone": "UTC"}}, query=query)[
+        "warnings"
+    ]
+    named = {each.partition(": ")[0] for each in warnings if "No Update can change" in each}
+    assert named == {"KubeadmControlPlane/kcp", "MachineDeployment/md"}
 
 
 def test_a_file_that_was_appended_to_is_never_removed(api, site):
